@@ -1,0 +1,43 @@
+"""Zero-shot transfer with successor features and constrained GPI."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+
+if TYPE_CHECKING:
+    from cgpi_ray.bounds.values import value_bounds
+    from cgpi_ray.settings.errors import UsageError
+    from cgpi_ray.stats.aggregates import aggregate
+    from cgpi_ray.study.reader import Study
+    from cgpi_ray.sweep.declaration import Sweep
+    from cgpi_ray.transfer.evaluation import evaluate
+    from cgpi_ray.usfa.agent import Agent, train
+
+__all__ = ["Agent", "Study", "Sweep", "UsageError", "aggregate", "evaluate", "train", "value_bounds"]
+
+# Loaded on first use, so that importing the package does not pay for torch, Ray or MLflow.
+_HOMES = {
+    "Agent": "usfa.agent",
+    "Study": "study.reader",
+    "Sweep": "sweep.declaration",
+    "UsageError": "settings.errors",
+    "aggregate": "stats.aggregates",
+    "evaluate": "transfer.evaluation",
+    "train": "usfa.agent",
+    "value_bounds": "bounds.values",
+}
+
+# Gymnasium's checker would warn that the reward is a vector.
+gymnasium.register("cgpi_ray/Reacher-v0", "cgpi_ray.envs.reacher:Reacher", max_episode_steps=500, disable_env_checker=True)
+gymnasium.register("cgpi_ray/Scavenger-v0", "cgpi_ray.envs.scavenger:Scavenger", max_episode_steps=50, disable_env_checker=True, kwargs={"d": 4})
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'cgpi_ray' has no attribute {name!r}")
+    return getattr(import_module(f"cgpi_ray.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

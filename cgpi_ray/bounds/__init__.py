@@ -1,0 +1,1 @@
+"""The lower and upper bounds on optimal action-values, as pure array functions."""

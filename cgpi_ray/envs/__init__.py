@@ -1,0 +1,1 @@
+"""Gymnasium environments whose reward is the feature vector, and task sets."""

@@ -1,0 +1,44 @@
+"""How much work is asked for."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from cgpi_ray.settings.errors import Settings
+from cgpi_ray.settings.numbers import Count, Whole
+
+# Reported seeds count from 0 and tuning seeds from here, so the two never meet.
+FIRST_TUNING_SEED = 10_000
+
+Steps = Annotated[Count, Field(le=1_000_000_000)]
+Seeds = Annotated[Count, Field(le=FIRST_TUNING_SEED)]
+Episodes = Annotated[Count, Field(le=10_000)]
+
+
+def fork_step(steps: int) -> int:
+    """Where constrained training leaves the plain run."""
+    return steps // 2
+
+
+class Training(Settings):
+    steps: Steps
+    seed: Whole = Field(ge=0)
+
+
+class Playing(Settings):
+    episodes: Episodes
+
+
+class Budget(Settings):
+    steps: Steps
+    seeds: Seeds
+    tuning_steps: Steps
+    tuning_seeds: Seeds
+    episodes: Episodes
+    search: Literal["grid", "halving"]
+
+
+class Machines(Settings):
+    address: str | None
+    cpus: Count | None = Field(le=4096)
+    checkpoint_seconds: float = Field(ge=0)

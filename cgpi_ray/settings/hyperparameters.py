@@ -1,0 +1,58 @@
+"""The settings of training."""
+
+import re
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from cgpi_ray.settings.errors import Settings, unknown
+from cgpi_ray.settings.numbers import Count
+
+
+def _typed_widths(value: Any) -> Any:
+    if isinstance(value, str):
+        return re.split(r"[xX×]", value)
+    return [value] if isinstance(value, Integral) else value
+
+
+Widths = Annotated[tuple[Annotated[Count, Field(le=8192)], ...], BeforeValidator(_typed_widths)]
+
+
+class Hyperparameters(Settings):
+    """The defaults are the paper's choice for Reacher. A built-in environment brings its own."""
+
+    hidden: Widths = Field((128, 256), min_length=1, max_length=16)
+    """Widths of the ReLU hidden layers."""
+    lr: float = Field(1e-4, gt=0)
+    """Adam's learning rate."""
+    target_period: Count = 500
+    """Updates between copies of the target network."""
+    replay_size: Count = Field(2048, le=100_000_000)
+    """Transitions kept. Learning starts once that many are stored."""
+    batch_size: Count = Field(32, le=16_384)
+    """Transitions an update, drawn with replacement."""
+    epsilon: float = Field(0.1, ge=0, le=1)
+    """The share of random actions in training."""
+    policy_samples: Count = Field(5, le=256)
+    """Policy vectors z drawn a step."""
+    policy_std: float = Field(0.1, ge=0)
+    """Their standard deviation around the source task."""
+    gamma: float = Field(0.9, ge=0, lt=1)
+    """The discount."""
+    constraint: float = Field(0.0, ge=0)
+    """The weight of the bounds' loss over the second half of the budget. 0 is plain training."""
+
+    def plain(self) -> "Hyperparameters":
+        return self.model_copy(update={"constraint": 0.0})
+
+    def changed(self, values: Mapping[str, Any]) -> "Hyperparameters":
+        require_known(values)
+        return self.checked(**self.model_dump() | dict(values))
+
+
+def require_known(names: Iterable[str]) -> None:
+    for name in names:
+        if name not in Hyperparameters.model_fields:
+            raise unknown("hyperparameter", name, Hyperparameters.model_fields)

@@ -1,0 +1,1 @@
+"""The study folder: the one source of truth."""

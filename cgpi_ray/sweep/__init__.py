@@ -1,0 +1,1 @@
+"""The plan, the Tune trainable, the search and the evaluation pool."""

@@ -1,0 +1,1 @@
+"""Test-time methods and batched rollouts."""
