@@ -7,20 +7,21 @@ import gymnasium
 
 if TYPE_CHECKING:
     from cgpi_ray.bounds.values import value_bounds
-    from cgpi_ray.settings.errors import UsageError
+    from cgpi_ray.settings.errors import SweepError, UsageError
     from cgpi_ray.stats.aggregates import aggregate
     from cgpi_ray.study.reader import Study
     from cgpi_ray.sweep.declaration import Sweep
     from cgpi_ray.transfer.evaluation import evaluate
     from cgpi_ray.usfa.agent import Agent, train
 
-__all__ = ["Agent", "Study", "Sweep", "UsageError", "aggregate", "evaluate", "train", "value_bounds"]
+__all__ = ["Agent", "Study", "Sweep", "SweepError", "UsageError", "aggregate", "evaluate", "train", "value_bounds"]
 
 # Loaded on first use, so that importing the package does not pay for torch, Ray or MLflow.
 _HOMES = {
     "Agent": "usfa.agent",
     "Study": "study.reader",
     "Sweep": "sweep.declaration",
+    "SweepError": "settings.errors",
     "UsageError": "settings.errors",
     "aggregate": "stats.aggregates",
     "evaluate": "transfer.evaluation",
@@ -29,8 +30,16 @@ _HOMES = {
 }
 
 # Gymnasium's checker would warn that the reward is a vector.
-gymnasium.register("cgpi_ray/Reacher-v0", "cgpi_ray.envs.reacher:Reacher", max_episode_steps=500, disable_env_checker=True)
-gymnasium.register("cgpi_ray/Scavenger-v0", "cgpi_ray.envs.scavenger:Scavenger", max_episode_steps=50, disable_env_checker=True, kwargs={"d": 4})
+gymnasium.register(
+    "cgpi_ray/Reacher-v0", "cgpi_ray.envs.reacher:Reacher", max_episode_steps=500, disable_env_checker=True
+)
+gymnasium.register(
+    "cgpi_ray/Scavenger-v0",
+    "cgpi_ray.envs.scavenger:Scavenger",
+    max_episode_steps=50,
+    disable_env_checker=True,
+    kwargs={"d": 4},
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -59,7 +59,9 @@ def _basis(raw: bytes, d: int) -> Basis:
 
 
 @njit(cache=True)
-def _coordinates(targets: np.ndarray, scale: np.ndarray, to_coordinates: np.ndarray, to_remainder: np.ndarray) -> np.ndarray:
+def _coordinates(
+    targets: np.ndarray, scale: np.ndarray, to_coordinates: np.ndarray, to_remainder: np.ndarray
+) -> np.ndarray:
     alpha = np.zeros((len(targets), len(to_coordinates)))
     for n in range(len(targets)):
         size = 0.0

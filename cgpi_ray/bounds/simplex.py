@@ -22,7 +22,9 @@ def upper_bounds(q: np.ndarray, floors: np.ndarray, alpha: np.ndarray, basis: Ba
 
 
 @njit(cache=True)
-def _closed_form(q: np.ndarray, floors: np.ndarray, alpha: np.ndarray, members: np.ndarray, scale: np.ndarray) -> np.ndarray:
+def _closed_form(
+    q: np.ndarray, floors: np.ndarray, alpha: np.ndarray, members: np.ndarray, scale: np.ndarray
+) -> np.ndarray:
     """Independent sources leave only one α."""
     upper = np.zeros(q.shape[:2])
     for n in range(len(q)):
@@ -63,7 +65,14 @@ def _solve_each(
 
 @njit(error_model="numpy", inline="always")
 def _solve(
-    tableau: np.ndarray, basis: np.ndarray, alpha: np.ndarray, side: np.ndarray, low: np.ndarray, high: np.ndarray, scratch: np.ndarray, ratio: np.ndarray
+    tableau: np.ndarray,
+    basis: np.ndarray,
+    alpha: np.ndarray,
+    side: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    scratch: np.ndarray,
+    ratio: np.ndarray,
 ) -> float:
     patience = 4 * len(low)
     # α stays feasible throughout, so even the pivot limit would leave a valid bound.
@@ -85,7 +94,13 @@ def _solve(
 
 @njit(error_model="numpy", inline="always")
 def _entering(
-    tableau: np.ndarray, basis: np.ndarray, side: np.ndarray, low: np.ndarray, high: np.ndarray, scratch: np.ndarray, first: bool
+    tableau: np.ndarray,
+    basis: np.ndarray,
+    side: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    scratch: np.ndarray,
+    first: bool,
 ) -> tuple[int, float, float]:
     """The source whose interval is missed by most, the sign its α takes, and U's fall per unit of that α."""
     rank, sources = tableau.shape
@@ -108,8 +123,16 @@ def _entering(
 
 @njit(error_model="numpy", inline="always")
 def _leaving(
-    tableau: np.ndarray, basis: np.ndarray, alpha: np.ndarray, side: np.ndarray, low: np.ndarray, high: np.ndarray, ratio: np.ndarray,
-    entering: int, direction: float, gain: float,
+    tableau: np.ndarray,
+    basis: np.ndarray,
+    alpha: np.ndarray,
+    side: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    ratio: np.ndarray,
+    entering: int,
+    direction: float,
+    gain: float,
 ) -> int:
     """The basis row whose α reaches 0 where U stops falling. Rows that reach 0 earlier change sides."""
     for k in range(len(basis)):

@@ -60,7 +60,9 @@ class Bounds:
         return upper_bounds(own_values(psi, self.sources), self._floors, self._basis.coordinates(targets), self._basis)
 
 
-def value_bounds(psi: Any, sources: Any, target: Any, floors: Any, *, solver: str = "exact") -> tuple[np.ndarray, np.ndarray]:
+def value_bounds(
+    psi: Any, sources: Any, target: Any, floors: Any, *, solver: str = "exact"
+) -> tuple[np.ndarray, np.ndarray]:
     """Lower and upper bounds (..., actions) on the target's optimal action-values.
 
     psi (..., sources, actions, d) holds ψ(s, w_i); sources is (sources, d), target (d,) and floors (sources,).
@@ -75,7 +77,9 @@ def value_bounds(psi: Any, sources: Any, target: Any, floors: Any, *, solver: st
     require_nonzero(sources)
     count, d = sources.shape
     if psi.ndim < 3 or (psi.shape[-3], psi.shape[-1]) != (count, d):
-        raise UsageError(f"psi must have shape (..., {count}, actions, {d}) to match sources {sources.shape}; got {psi.shape}")
+        raise UsageError(
+            f"psi must have shape (..., {count}, actions, {d}) to match sources {sources.shape}; got {psi.shape}"
+        )
     if target.shape != (d,):
         raise UsageError(f"target must have shape ({d},); got {target.shape}")
     if floors.shape != (count,):

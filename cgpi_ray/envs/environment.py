@@ -101,7 +101,12 @@ class Environment:
                 f"env {self.name} gave two different rollouts from one seed, so its runs could not be resumed: "
                 "draw all of its randomness from self.np_random, after super().reset(seed=seed)"
             )
-        return {"id": self._id, "arguments": _plain(self._arguments), "horizon": self.horizon, "fingerprint": fingerprint}
+        return {
+            "id": self._id,
+            "arguments": _plain(self._arguments),
+            "horizon": self.horizon,
+            "fingerprint": fingerprint,
+        }
 
     def fingerprint(self) -> str:
         """A hash of a short seeded rollout, in float32 so that the last bits of a simulator do not count."""
@@ -114,7 +119,9 @@ class Environment:
                 if ended or step % _FINGERPRINT_EPISODE == 0:
                     digest.update(np.asarray(env.reset(seed=step)[0], np.float32).tobytes())
                 obs, phi, terminated, truncated, _ = env.step(action)
-                seen = np.concatenate([np.ravel(obs), np.ravel(np.asarray(phi)), [terminated, truncated]], dtype=np.float32)
+                seen = np.concatenate(
+                    [np.ravel(obs), np.ravel(np.asarray(phi)), [terminated, truncated]], dtype=np.float32
+                )
                 if not np.isfinite(seen).all():
                     raise UsageError(f"env {self.name} returned NaN or infinity in an observation or in φ")
                 digest.update(seen.tobytes())
@@ -134,7 +141,9 @@ def _named_factory(name: str) -> Callable[[], gymnasium.Env]:
             importlib.import_module(module)
         spec = gymnasium.spec(env_id)
     except (gymnasium.error.Error, ModuleNotFoundError) as error:
-        raise UsageError(f"env {name!r} is not 'reacher', 'scavenger-D' (as in 'scavenger-4') or a Gymnasium id: {error}") from None
+        raise UsageError(
+            f"env {name!r} is not 'reacher', 'scavenger-D' (as in 'scavenger-4') or a Gymnasium id: {error}"
+        ) from None
     return partial(gymnasium.make, _self_contained(spec), disable_env_checker=True, **arguments)
 
 

@@ -72,7 +72,9 @@ class Reacher(BuiltIn):
 
 
 @njit(cache=True)
-def _swap_in(state: np.ndarray, action: int, qpos: np.ndarray, qvel: np.ndarray, warmstart: np.ndarray, ctrl: np.ndarray) -> None:
+def _swap_in(
+    state: np.ndarray, action: int, qpos: np.ndarray, qvel: np.ndarray, warmstart: np.ndarray, ctrl: np.ndarray
+) -> None:
     for dof in range(len(qpos)):
         qpos[dof], qvel[dof], warmstart[dof] = state[0, dof], state[1, dof], state[2, dof]
     ctrl[0], ctrl[1] = TORQUES[action, 0], TORQUES[action, 1]
@@ -80,7 +82,13 @@ def _swap_in(state: np.ndarray, action: int, qpos: np.ndarray, qvel: np.ndarray,
 
 @njit(cache=True)
 def _swap_out(
-    state: np.ndarray, obs: np.ndarray, phi: np.ndarray, qpos: np.ndarray, qvel: np.ndarray, tip: np.ndarray, warmstart: np.ndarray
+    state: np.ndarray,
+    obs: np.ndarray,
+    phi: np.ndarray,
+    qpos: np.ndarray,
+    qvel: np.ndarray,
+    tip: np.ndarray,
+    warmstart: np.ndarray,
 ) -> None:
     for dof in range(len(qpos)):
         state[0, dof], state[1, dof], state[2, dof] = qpos[dof], qvel[dof], warmstart[dof]

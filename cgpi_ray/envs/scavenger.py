@@ -66,7 +66,9 @@ def _begin(grids: np.ndarray, agents: np.ndarray, states: np.ndarray, d: int, ob
 
 
 @njit(cache=True)
-def _advance(grids: np.ndarray, agents: np.ndarray, states: np.ndarray, actions: np.ndarray, obs: np.ndarray, phi: np.ndarray) -> None:
+def _advance(
+    grids: np.ndarray, agents: np.ndarray, states: np.ndarray, actions: np.ndarray, obs: np.ndarray, phi: np.ndarray
+) -> None:
     d = phi.shape[1]
     phi[:] = 0
     for n, action in enumerate(actions):

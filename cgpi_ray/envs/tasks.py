@@ -84,4 +84,7 @@ def _sampled_corners(d: int, count: int, seed: int) -> np.ndarray:
 
 def _require_at_most(argument: str, count: int, limit: int) -> None:
     if count > limit:
-        raise UsageError(f"{argument} holds {count:,} tasks and the limit is {limit:,}; {argument}='cube:100' samples 100 of the cube")
+        raise UsageError(
+            f"{argument} holds {count:,} tasks and the limit is {limit:,}; "
+            f"sample them with {argument}='cube:100' (--{argument} cube:100)"
+        )

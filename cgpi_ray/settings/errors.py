@@ -11,6 +11,10 @@ class UsageError(ValueError):
     """Bad input. Scripts print the message without a traceback."""
 
 
+class SweepError(RuntimeError):
+    """The sweep cannot give a result. All finished work is kept."""
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> UsageError:
     known = list(known)
     close = get_close_matches(str(name), known, n=1)

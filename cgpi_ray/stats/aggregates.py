@@ -58,7 +58,9 @@ def _metrics(scores: np.ndarray) -> np.ndarray:
     return np.stack([iqm, median, task_means.mean(axis=1), gap], axis=1)
 
 
-def _limits(matrix: np.ndarray, values: np.ndarray, interval: str, resamples: int, rng: np.random.Generator) -> np.ndarray:
+def _limits(
+    matrix: np.ndarray, values: np.ndarray, interval: str, resamples: int, rng: np.random.Generator
+) -> np.ndarray:
     """Low and high (2, 4), for one method's scores (seeds, tasks)."""
     seeds, tasks = matrix.shape
     if seeds < MIN_SEEDS:
@@ -103,7 +105,9 @@ def _matrices(scores: pd.DataFrame) -> Iterator[tuple[Any, np.ndarray]]:
         matrix[seed_of, task_of[own]] = numbers[own]
         holes = np.argwhere(np.isnan(matrix))
         if len(holes):
-            raise UsageError(f"scores lacks {len(holes)} of its rows, first {_named(method, seeds[holes[0, 0]], tasks[holes[0, 1]])}")
+            raise UsageError(
+                f"scores lacks {len(holes)} of its rows, first {_named(method, seeds[holes[0, 0]], tasks[holes[0, 1]])}"
+            )
         yield method, matrix
 
 

@@ -58,7 +58,8 @@ def _require_fit(agent: Agent, env: Environment) -> None:
     has = agent.sizes[0] - d, agent.sizes[-1] // d, d
     if has != (env.obs_size, env.actions, env.d):
         raise UsageError(
-            f"psi was trained for (observations, actions, d) = {has}; env {env.name} has {env.obs_size, env.actions, env.d}"
+            f"psi was trained for (observations, actions, d) = {has}; "
+            f"env {env.name} has {env.obs_size, env.actions, env.d}"
         )
 
 
@@ -68,7 +69,10 @@ def _torch_predictor(psi: Callable[[torch.Tensor, torch.Tensor], Any], env: Envi
         repeated = torch.tensor(obs, dtype=torch.float32).repeat_interleave(policies, dim=0)
         result = torch.as_tensor(psi(repeated, torch.tensor(z).flatten(0, 1)))
         if result.shape != (len(repeated), env.actions, d):
-            raise UsageError(f"psi must return shape (N, {env.actions}, {d}); for N = {len(repeated)} it returned {tuple(result.shape)}")
+            raise UsageError(
+                f"psi must return shape (N, {env.actions}, {d}); "
+                f"for N = {len(repeated)} it returned {tuple(result.shape)}"
+            )
         return result.double().numpy(force=True).reshape(states, policies, env.actions, d)
 
     return predict

@@ -67,11 +67,15 @@ class Player:
         """Returns (episodes,) and shares (methods, episodes, 5). The working memory is one batch's."""
         size = int(np.clip(_BATCH_ROWS // (len(self._sources) + 1), 1, _BATCH_EPISODES))
         with closing(self._env.batch()) as batch:
-            parts = [self._play(batch, methods, tasks[i : i + size], seeds[i : i + size]) for i in range(0, len(tasks), size)]
+            parts = [
+                self._play(batch, methods, tasks[i : i + size], seeds[i : i + size]) for i in range(0, len(tasks), size)
+            ]
         returns, shares = zip(*parts, strict=True)
         return np.concatenate(returns), np.concatenate(shares, axis=1)
 
-    def _play(self, batch: Batch, methods: list[Method], tasks: np.ndarray, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _play(
+        self, batch: Batch, methods: list[Method], tasks: np.ndarray, seeds: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Plays methods that act alike once, and counts the shares of each."""
         method, count = methods[0].acts_like, len(tasks)
         policies = [np.tile(self._sources, (count, 1, 1))] * method.sources + [tasks[:, None]] * method.target
@@ -94,7 +98,10 @@ class Player:
                 playing = np.flatnonzero(~ended)
         else:
             if not self._env.horizon:
-                raise UsageError(f"env {self._env.name} did not end in {MAX_EPISODE_STEPS:,} steps: wrap it in gymnasium.wrappers.TimeLimit")
+                raise UsageError(
+                    f"env {self._env.name} did not end in {MAX_EPISODE_STEPS:,} steps: "
+                    "wrap it in gymnasium.wrappers.TimeLimit"
+                )
         if not np.isfinite(features).all():
             raise UsageError(f"env {self._env.name} returned NaN or infinity in φ")
         return (features * tasks).sum(axis=1), shares / lengths[:, None]

@@ -14,7 +14,9 @@ _NEGLIGIBLE = 1e-35
 
 
 @njit(cache=True, error_model="numpy")
-def _step(weights: np.ndarray, gradient: np.ndarray, mean: np.ndarray, square: np.ndarray, lr: float, update: int) -> None:
+def _step(
+    weights: np.ndarray, gradient: np.ndarray, mean: np.ndarray, square: np.ndarray, lr: float, update: int
+) -> None:
     f32 = np.float32
     root = math.sqrt(1 - _BETA2 ** float(update))
     size, epsilon = f32(lr * root / (1 - _BETA1 ** float(update))), f32(_EPSILON * root)

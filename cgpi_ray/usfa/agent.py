@@ -45,7 +45,9 @@ class Agent(torch.nn.Module):
         return {name: tensor.numpy(force=True) for name, tensor in self.state_dict().items()}
 
 
-def train(env: EnvLike, *, steps: int = 50_000, seed: int = 0, sources: Tasks | None = None, **hyperparameters: Any) -> Agent:
+def train(
+    env: EnvLike, *, steps: int = 50_000, seed: int = 0, sources: Tasks | None = None, **hyperparameters: Any
+) -> Agent:
     """Trains a USFA on the source tasks, in this process and on one core.
 
     `sources` defaults to the one-hot vectors, and the hyperparameters to the paper's choice for the environment.

@@ -19,7 +19,13 @@ class Constraint:
         self._targets = np.zeros((batch, d))
 
     def loss(
-        self, network: Callable[[np.ndarray, np.ndarray], np.ndarray], obs: np.ndarray, z: np.ndarray, actions: np.ndarray, y: np.ndarray, task: np.ndarray
+        self,
+        network: Callable[[np.ndarray, np.ndarray], np.ndarray],
+        obs: np.ndarray,
+        z: np.ndarray,
+        actions: np.ndarray,
+        y: np.ndarray,
+        task: np.ndarray,
     ) -> tuple[float, np.ndarray]:
         """The whole loss and its gradient by ψ. w' rides along as one more policy, so one backward pass serves both."""
         self._targets[:] = task

@@ -1,18 +1,16 @@
 """The paper's training loop."""
 
 import math
-from itertools import pairwise
 
 import numpy as np
-import psutil
 
 from cgpi_ray.envs.environment import Environment
-from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 from cgpi_ray.usfa.adam import Adam
 from cgpi_ray.usfa.constraint import Constraint
 from cgpi_ray.usfa.episode import Episode
 from cgpi_ray.usfa.losses import behaviour_action, td_loss, td_targets
+from cgpi_ray.usfa.memory import network_sizes, require_memory
 from cgpi_ray.usfa.mlp import Backward, Mlp, Parameters, Weights, initial_weights
 from cgpi_ray.usfa.randomness import BLOCK_STEPS, Stream, draw_block, draw_spanned_tasks, generator
 from cgpi_ray.usfa.replay import Replay
@@ -26,38 +24,24 @@ class DivergedError(ArithmeticError):
         self.step = step
 
     def __str__(self) -> str:
-        return f"training diverged at step {self.step:,}: the loss is not finite (lower lr, or scale φ and observations)"
-
-
-def _sizes(env: Environment, settings: Hyperparameters) -> list[int]:
-    return [env.obs_size + env.d, *settings.hidden, env.actions * env.d]
-
-
-def require_memory(env: Environment, settings: Hyperparameters) -> None:
-    """Refuses, before anything is allocated, a learner that this machine cannot hold."""
-    sizes = _sizes(env, settings)
-    parameters = sum(fan_in * fan_out for fan_in, fan_out in pairwise(sizes))
-    activations = settings.batch_size * settings.policy_samples * sum(sizes)
-    needed = Replay.bytes_needed(env, settings) + 4 * (14 * parameters + 3 * activations)
-    free = psutil.virtual_memory().available
-    if needed > free:
-        raise UsageError(
-            f"training needs {needed / 1e9:,.1f} GB and {free / 1e9:,.1f} GB are free: "
-            "lower replay_size, hidden or batch_size"
+        return (
+            f"training diverged at step {self.step:,}: the loss is not finite (lower lr, or scale φ and observations)"
         )
 
 
 class Learner:
     """One run. Its state is a function of the constructor's arguments and of `steps` alone."""
 
-    def __init__(self, env: Environment, sources: np.ndarray, settings: Hyperparameters, *, seed: int, fork: int = 0) -> None:
+    def __init__(
+        self, env: Environment, sources: np.ndarray, settings: Hyperparameters, *, seed: int, fork: int = 0
+    ) -> None:
         """The bounds' loss, if `settings` has one, applies after step `fork`."""
         require_memory(env, settings)
         self._fork = fork if settings.constraint else math.inf
         if settings.constraint:
             self._constraint = Constraint(sources, env.lowest_rewards(sources), settings)
         self._env, self._sources, self._settings, self._seed = env, sources, settings, seed
-        weights = initial_weights(_sizes(env, settings), rng=generator(seed, Stream.WEIGHTS))
+        weights = initial_weights(network_sizes(env, settings), rng=generator(seed, Stream.WEIGHTS))
         self.network, self.target = Mlp(weights, env.d), Mlp(weights, env.d)
         self.backward = Backward(self.network)
         self.optimiser = Adam(self.network.parameters, settings.lr)

@@ -29,7 +29,13 @@ def behaviour_action(psi: np.ndarray, task: np.ndarray) -> int:
 
 @njit(cache=True)
 def td_targets(
-    next_psi: np.ndarray, z: np.ndarray, slots: np.ndarray, phi: np.ndarray, terminated: np.ndarray, target_psi: np.ndarray, gamma: float
+    next_psi: np.ndarray,
+    z: np.ndarray,
+    slots: np.ndarray,
+    phi: np.ndarray,
+    terminated: np.ndarray,
+    target_psi: np.ndarray,
+    gamma: float,
 ) -> np.ndarray:
     """y = φ + γ ψ_target(s', z)[a'], with a' = argmax ψ(s', z)·z, of shape (batch, policies, d).
 
@@ -60,8 +66,10 @@ def td_loss(psi: np.ndarray, actions: np.ndarray, y: np.ndarray) -> tuple[float,
 
 
 @njit(cache=True)
-def add_bounds_loss(psi: np.ndarray, task: np.ndarray, lower: np.ndarray, upper: np.ndarray, weight: float, gradient: np.ndarray) -> float:
-    """weight × mean(relu(L − Q) + relu(Q − U)), with Q = ψ(s, w')·w' from psi's last policy and L, U (batch, actions)."""
+def add_bounds_loss(
+    psi: np.ndarray, task: np.ndarray, lower: np.ndarray, upper: np.ndarray, weight: float, gradient: np.ndarray
+) -> float:
+    """weight × mean(relu(L − Q) + relu(Q − U)), for L and U (batch, actions). psi's last policy is w'."""
     scale, total, last = weight / lower.size, 0.0, psi.shape[1] - 1
     for row in range(lower.shape[0]):
         for action in range(lower.shape[1]):

@@ -35,19 +35,21 @@ class Replay:
         self.target_psi = np.zeros((size, policies, env.actions, env.d), np.float32)
         self._fresh = np.zeros(size, bool)
 
-    @staticmethod
-    def bytes_needed(env: Environment, settings: Hyperparameters) -> int:
-        stored = 2 * env.obs_size + (settings.policy_samples + 1) * env.d + 3
-        cached = settings.policy_samples * env.actions * env.d
-        # A checkpoint briefly holds two more copies of what is stored.
-        return 4 * settings.replay_size * (3 * stored + cached)
-
     def arrays(self) -> dict[str, np.ndarray]:
         """What a checkpoint keeps. The cache refills to the same bits."""
         names = "obs", "next_obs", "z", "action", "phi", "terminated"
         return {f"replay.{name}": getattr(self, name) for name in names}
 
-    def store(self, step: int, obs: np.ndarray, z: np.ndarray, action: int, phi: np.ndarray, next_obs: np.ndarray, terminated: bool) -> None:
+    def store(
+        self,
+        step: int,
+        obs: np.ndarray,
+        z: np.ndarray,
+        action: int,
+        phi: np.ndarray,
+        next_obs: np.ndarray,
+        terminated: bool,
+    ) -> None:
         slot = step % len(self.obs)
         self.obs[slot], self.z[slot], self.action[slot] = obs, z, action
         self.phi[slot], self.next_obs[slot], self.terminated[slot] = phi, next_obs, terminated

@@ -1,0 +1,80 @@
+"""Joins a running Ray cluster, or starts a private Ray that nothing off this machine can reach or hear from."""
+
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
+import ray
+from ray._private import ray_constants, services
+from ray._private.node import Node
+
+from cgpi_ray.cluster.address import host_and_port
+from cgpi_ray.settings.errors import UsageError
+
+# Ray's switch for clusters on Windows and macOS: off, it binds to loopback on any system.
+_LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+_QUIET_DAEMONS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "warning"),
+}
+_LOOPBACK_HOSTS = ("127.0.0.1", "::1", "localhost")
+
+
+@contextmanager
+def ray_session(address: str | None, cpus: int | None) -> Iterator[str]:
+    """Yields a description of the Ray in use. One that the caller had already started is left running."""
+    with ExitStack() as stack:
+        stack.enter_context(_quiet())
+        if ray.is_initialized():
+            yield "the Ray that this program started"
+            return
+        address = None if cpus else _cluster_address(address)
+        if address is None or _listens_on_loopback(address):
+            stack.enter_context(patch.dict(os.environ, _LOOPBACK_ONLY))
+            # Ray read that variable when it was imported.
+            stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        stack.enter_context(patch.dict(os.environ, _QUIET_DAEMONS))
+        stack.callback(ray.shutdown)
+        if address:
+            ray.init(address, log_to_driver=False, configure_logging=False)
+        else:
+            # Even with the dashboard and usage statistics off, the API server asks three clouds' metadata services.
+            with patch.object(Node, "start_api_server"):
+                ray.init("local", num_cpus=cpus, include_dashboard=False, log_to_driver=False, configure_logging=False)
+        yield f"the Ray cluster at {address}" if address else "a private Ray on loopback"
+
+
+def _cluster_address(given: str | None) -> str | None:
+    address = given or os.environ.get("RAY_ADDRESS") or None
+    if address not in (None, "auto"):
+        return None if address == "local" else address
+    # Only `ray start` leaves this note, so another sweep's private Ray is never joined. It outlives a reboot.
+    noted = services.find_bootstrap_address(None)
+    if noted and noted in services.find_gcs_addresses():
+        return noted
+    if address == "auto":
+        raise UsageError("no Ray cluster runs on this machine; start one, or leave out --address for a private Ray")
+    return None
+
+
+def _listens_on_loopback(address: str) -> bool:
+    """A driver that does not know hangs for ten minutes on such a cluster."""
+    port = host_and_port(address)[1]
+    return any(
+        host in _LOOPBACK_HOSTS and local == port for host, local in map(host_and_port, services.find_gcs_addresses())
+    )
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Ray's own account stays in its log folder."""
+    loggers = [logging.getLogger(name) for name in ("ray", "ray.tune")]
+    with ExitStack() as stack, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"ray(\.|$)")
+        for logger in loggers:
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
+        yield

@@ -1,0 +1,93 @@
+"""The folder itself: its version, its one writer, and writes that are all or nothing."""
+
+import json
+import os
+import shutil
+import socket
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from cgpi_ray.settings.errors import UsageError
+from cgpi_ray.study.files import json_bytes
+
+FORMAT, VERSION = "cgpi-ray study", 1
+
+_MANIFEST, _LOCK, _WRITER, _PARTIAL = "study.json", ".lock", ".writer", ".partial"
+# What a first run leaves if it is killed before its manifest is written, and what file browsers leave.
+_HARMLESS = {_LOCK, _WRITER, _PARTIAL, ".DS_Store", "Thumbs.db", "desktop.ini"}
+
+
+class Folder:
+    """A study, or a place where one may be made. Anything else is refused untouched."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.manifest: dict[str, Any] = self._read_manifest()
+
+    def _read_manifest(self) -> dict[str, Any]:
+        nearest = next(place for place in (self.path, *self.path.parents) if place.exists())
+        if not nearest.is_dir():
+            raise UsageError(f"{nearest} is a file, not a study folder; choose another --out")
+        if not (self.path / _MANIFEST).is_file():
+            if self.path.exists() and any(entry.name not in _HARMLESS for entry in self.path.iterdir()):
+                raise UsageError(
+                    f"{self.path} holds something other than a study; choose a new or empty folder for --out"
+                )
+            return {}
+        try:
+            manifest = json.loads((self.path / _MANIFEST).read_bytes())
+        except ValueError:
+            manifest = None
+        if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+            raise UsageError(f"{self.path / _MANIFEST} does not describe a cgpi-ray study; choose another --out")
+        if manifest.get("version") != VERSION:
+            raise UsageError(
+                f"{self.path} has format version {manifest.get('version')} "
+                f"and this cgpi-ray reads {VERSION}; upgrade cgpi-ray"
+            )
+        return manifest
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[None]:
+        """Makes this process the one writer. The system frees the lock when the process ends, however it ends."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.path / _LOCK).acquire(timeout=0.5)
+        except Timeout:
+            raise UsageError(
+                f"{self.path} is in use by {(self.path / _WRITER).read_text()}; wait for it or choose another --out"
+            ) from None
+        except OSError as error:
+            raise UsageError(f"cannot write to {self.path}: {error.strerror}; choose another --out") from None
+        with lock:
+            shutil.rmtree(self.path / _PARTIAL, ignore_errors=True)
+            (self.path / _PARTIAL).mkdir(exist_ok=True)
+            self.write(self.path / _WRITER, f"process {os.getpid()} on {socket.gethostname()}".encode())
+            self.manifest = self._read_manifest()
+            if not self.manifest:
+                self.manifest = {"format": FORMAT, "version": VERSION, "name": name, "id": uuid.uuid4().hex}
+                self.write(self.path / _MANIFEST, json_bytes(self.manifest))
+            yield
+
+    def write(self, path: Path, data: bytes) -> None:
+        """A reader, or a power cut, finds the old file or the whole new one."""
+        partial = self.path / _PARTIAL / uuid.uuid4().hex
+        try:
+            with partial.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+        directory = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(directory)
+        finally:
+            os.close(directory)

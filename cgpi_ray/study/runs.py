@@ -1,0 +1,202 @@
+"""Runs: what defines one, and its files under runs/KEY."""
+
+import io
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from cgpi_ray.settings.errors import UsageError
+from cgpi_ray.settings.hyperparameters import Hyperparameters
+from cgpi_ray.study.files import DamagedError, json_bytes, key_of, unpack
+from cgpi_ray.study.folder import Folder
+from cgpi_ray.study.schedule import curve_steps
+
+Curve = dict[int, dict[str, Any]]
+"""By step: `source_returns` (one a source), and the running totals `updates` and `total_loss`."""
+
+_Content = TypeVar("_Content")
+
+
+@dataclass(frozen=True)
+class Run:
+    """Everything that training depends on. Steps are a position along a run, not part of it."""
+
+    env: dict[str, Any]
+    sources: list[list[float]]
+    hyperparameters: Hyperparameters
+    seed: int
+    fork: int = 0
+    """The step at which a constrained run leaves its plain parent."""
+    lowest_rewards: list[float] | None = None
+    """What a constrained run's bounds rest on."""
+
+    @classmethod
+    def of(cls, definition: dict[str, Any]) -> "Run":
+        settings, fork = Hyperparameters(**definition["hyperparameters"]), definition.get("parent", {}).get("step", 0)
+        return cls(
+            definition["env"],
+            definition["sources"],
+            settings,
+            definition["seed"],
+            fork,
+            definition.get("lowest_rewards"),
+        )
+
+    @cached_property
+    def parent(self) -> "Run | None":
+        return (
+            replace(self, hyperparameters=self.hyperparameters.plain(), fork=0, lowest_rewards=None)
+            if self.fork
+            else None
+        )
+
+    @cached_property
+    def definition(self) -> dict[str, Any]:
+        definition = {
+            "env": self.env,
+            "sources": self.sources,
+            "network": "mlp",
+            "hyperparameters": self.hyperparameters.model_dump(mode="json"),
+            "seed": self.seed,
+        }
+        if self.parent:
+            definition |= {"parent": {"run": self.parent.key, "step": self.fork}, "lowest_rewards": self.lowest_rewards}
+        return definition
+
+    @cached_property
+    def key(self) -> str:
+        return key_of(self.definition)
+
+
+class RunFiles:
+    def __init__(self, folder: Folder, run: Run) -> None:
+        self._folder, self._run = folder, run
+        self.path = folder.path / "runs" / run.key
+        self._parent = RunFiles(folder, run.parent) if run.parent else None
+
+    def _write(self, name: str, data: bytes) -> None:
+        if not (self.path / "run.json").exists():
+            self._folder.write(self.path / "run.json", json_bytes(self._run.definition))
+        self._folder.write(self.path / name, data)
+
+    def _holder(self, step: int) -> "RunFiles":
+        """Up to its fork, a run is its parent."""
+        return self._parent if self._parent and step <= self._run.fork else self
+
+    def _own_curve(self) -> Curve:
+        path = self.path / "curve.json"
+        return {int(step): point for step, point in _decoded(path, json.loads).items()} if path.exists() else {}
+
+    def curve(self, until: int) -> Curve:
+        """The points on the way to `until` that have been measured. Other requests' stopping points are left out."""
+        points = self._own_curve()
+        if self._parent:
+            points |= {step: point for step, point in self._parent._own_curve().items() if step <= self._run.fork}
+        return {step: points[step] for step in curve_steps(until) if step in points}
+
+    def add_to_curve(self, points: Curve) -> None:
+        self._write("curve.json", json_bytes(dict(sorted((self._own_curve() | points).items()))))
+
+    def first_unmeasured(self, until: int) -> int | None:
+        measured = self.curve(until)
+        return next((step for step in curve_steps(until) if step not in measured), None)
+
+    def diverged(self, until: int) -> int | None:
+        """The step at which the run diverged, if it did by `until`."""
+        if self._parent and (step := self._parent.diverged(min(until, self._run.fork))):
+            return step
+        path = self.path / "diverged.json"
+        step = _decoded(path, json.loads)["step"] if path.exists() else None
+        return step if step and step <= until else None
+
+    def mark_diverged(self, step: int) -> None:
+        self._write("diverged.json", json_bytes({"step": step}))
+
+    def _weights_path(self, step: int) -> Path:
+        return self._holder(step).path / f"weights-{step}.safetensors"
+
+    def has_weights(self, step: int) -> bool:
+        return self._weights_path(step).exists()
+
+    def weights(self, step: int) -> dict[str, Any]:
+        return _decoded(self._weights_path(step), unpack)
+
+    def weight_steps(self) -> list[int]:
+        inherited = self._parent.weight_steps() if self._parent else []
+        return sorted({*self._stored("weights"), *(step for step in inherited if step <= self._run.fork)})
+
+    def add_weights(self, step: int, data: bytes) -> None:
+        self._write(f"weights-{step}.safetensors", data)
+
+    def _stored(self, kind: str) -> dict[int, Path]:
+        return {int(path.stem.removeprefix(f"{kind}-")): path for path in self.path.glob(f"{kind}-[0-9]*.safetensors")}
+
+    def _checkpoints(self, until: int) -> list[tuple[int, Path]]:
+        """Those that lead to `until`, newest first."""
+        own = [
+            (step, path)
+            for kind in ("checkpoint", "fork")
+            for step, path in self._stored(kind).items()
+            if step <= until
+        ]
+        inherited = self._parent._checkpoints(min(until, self._run.fork)) if self._parent else []
+        return sorted(own + inherited, reverse=True)
+
+    def checkpoint_step(self, until: int) -> int:
+        return next((step for step, _ in self._checkpoints(until)), 0)
+
+    def checkpoint(self, until: int) -> tuple[int, bytes | None]:
+        """The newest intact checkpoint that leads to `until`. Losing one costs time and changes no result."""
+        for step, path in self._checkpoints(until):
+            data = path.read_bytes()
+            try:
+                unpack(data)
+            except DamagedError:
+                path.unlink()
+            else:
+                return step, data
+        return 0, None
+
+    def has_fork(self, step: int) -> bool:
+        return step in self._stored("fork")
+
+    def add_fork(self, step: int, data: bytes) -> None:
+        """A checkpoint that is never pruned, because other runs start from it."""
+        self._write(f"fork-{step}.safetensors", data)
+
+    def add_checkpoint(self, step: int, data: bytes) -> None:
+        self._write(f"checkpoint-{step}.safetensors", data)
+        stored = self._stored("checkpoint")
+        steps = sorted(stored)
+        # A request for fewer steps than the run has must be able to resume too.
+        kept = steps[-2:] + [earlier for earlier in steps if earlier <= step][-2:]
+        for old in set(steps) - set(kept):
+            stored[old].unlink()
+
+    def _returns_path(self, step: int, evaluation: str) -> Path:
+        return self.path / f"returns-{step}-{evaluation}.parquet"
+
+    def has_returns(self, step: int, evaluation: str) -> bool:
+        return self._returns_path(step, evaluation).exists()
+
+    def returns(self, step: int, evaluation: str) -> pd.DataFrame:
+        return _decoded(
+            self._returns_path(step, evaluation),
+            lambda data: pd.read_parquet(io.BytesIO(data), page_checksum_verification=True),
+        )
+
+    def add_returns(self, step: int, evaluation: str, returns: pd.DataFrame) -> None:
+        self._write(self._returns_path(step, evaluation).name, returns.to_parquet(write_page_checksum=True))
+
+
+def _decoded(path: Path, decode: Callable[[bytes], _Content]) -> _Content:
+    data = path.read_bytes()
+    try:
+        return decode(data)
+    except (ValueError, OSError):
+        raise UsageError(f"{path} is damaged; delete it and run the sweep again to recompute it") from None

@@ -1,0 +1,18 @@
+"""The steps at which a run is measured and kept. They ignore the budget, so a longer run extends a shorter one."""
+
+from collections.abc import Iterator
+
+
+def curve_steps(until: int) -> list[int]:
+    """Where the source return is measured on the way to `until`, and `until` itself."""
+    return [*_scheduled(until), until]
+
+
+def _scheduled(before: int) -> Iterator[int]:
+    for first, last, stride in ((2_000, 20_000, 2_000), (20_000, 100_000, 5_000), (100_000, before, 10_000)):
+        yield from range(first, min(last, before), stride)
+
+
+def keeps_weights(step: int) -> bool:
+    """Besides these steps, weights are kept wherever a request stops."""
+    return step % (10_000 if step < 100_000 else 50_000) == 0

@@ -1,0 +1,104 @@
+"""`Sweep`: what a sweep script declares."""
+
+import dataclasses
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from cgpi_ray.settings.errors import SweepError, UsageError, unknown
+from cgpi_ray.sweep.flags import read_flags
+
+if TYPE_CHECKING:
+    from cgpi_ray.study.reader import Study
+
+_BUDGET_FIELDS = {"steps", "seeds", "tuning_steps", "tuning_seeds"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sweep:
+    """Tunes on source tasks, retrains the winner on fresh seeds, and scores its transfer to the targets.
+
+    The values are checked by `run` and `main`, before anything is started or written.
+    """
+
+    name: str
+    """Names the MLflow experiment and the default folder."""
+    env: str | Callable[[], Any] | Sequence[str | Callable[[], Any]]
+    """One environment or several. Each has its own winner and its own normalisation."""
+    space: Mapping[str, Any] = field(default_factory=dict)
+    """The values to try for each hyperparameter. The others keep the environment's defaults."""
+    steps: int = 50_000
+    """Training steps of each reported agent."""
+    seeds: int = 4
+    """Reported agents."""
+    tuning_steps: int | None = None
+    """Training steps of each tuning agent; `steps` by default."""
+    tuning_seeds: int = 2
+    """Agents for each configuration."""
+    search: str = "grid"
+    """"grid" or "halving"."""
+    sources: Any = "one-hot"
+    """The training tasks: "one-hot", "signed-one-hot", "cube", "cube:COUNT", "cube:COUNT:SEED" or an array."""
+    targets: Any = "cube"
+    """The test tasks, given in the same way."""
+    episodes: int = 10
+    """Evaluation episodes for each method and target."""
+    paper: Mapping[str, Any] | None = None
+    """The fields that `--paper` replaces."""
+    out: str | os.PathLike[str] | None = None
+    """The study folder; results/NAME by default."""
+    address: str | None = None
+    """A Ray cluster. By default, the one running on this machine, or else a private Ray."""
+    cpus: int | None = None
+    """Use a private Ray with this many cores."""
+    checkpoint_seconds: float = 20
+    """The most training that an interruption costs each running agent."""
+
+    def run(self) -> "Study":
+        """Does whatever the study folder does not hold yet, and returns the results."""
+        study = _drive(self, "custom", dry_run=False)
+        assert study is not None
+        return study
+
+    def main(self, argv: Sequence[str] | None = None) -> None:
+        """Runs as a script, with the standard flags."""
+        try:
+            flags = read_flags(self.name, argv)
+            sweep = self._as_in_the_paper() if flags.paper else self
+            axes = {**sweep.space, **flags.axes} if flags.axes else sweep.space
+            resized = flags.axes or _BUDGET_FIELDS & flags.fields.keys()
+            budget_name = "custom" if resized else "paper" if flags.paper else "laptop"
+            _drive(dataclasses.replace(sweep, space=axes, **flags.fields), budget_name, dry_run=flags.dry_run)
+        except UsageError as error:
+            _fail(f"error: {error}", 2)
+        except (SweepError, OSError) as error:
+            _fail(f"error: {error}. Finished work is kept.", 1)
+        except KeyboardInterrupt:
+            _fail("Interrupted. Run the same command to continue.", 130)
+
+    def _as_in_the_paper(self) -> "Sweep":
+        if self.paper is None:
+            raise UsageError("--paper needs the sweep to declare `paper={...}`")
+        known = [each.name for each in dataclasses.fields(self)]
+        for name in self.paper:
+            if name not in known:
+                raise unknown("field of paper", name, known)
+        return dataclasses.replace(self, **self.paper)
+
+
+def _drive(sweep: Sweep, budget_name: str, *, dry_run: bool) -> "Study | None":
+    # Imported in stages, so that a typing mistake is answered before the heavy libraries load.
+    from cgpi_ray.sweep.order import Order
+
+    order = Order.checked(vars(sweep), budget_name)
+
+    from cgpi_ray.sweep.driver import drive
+
+    return drive(order, dry_run=dry_run)
+
+
+def _fail(message: str, status: int) -> None:
+    print(" ".join(message.splitlines()), file=sys.stderr)
+    sys.exit(status)

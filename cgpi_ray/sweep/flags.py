@@ -1,0 +1,71 @@
+"""The flags that every sweep script takes."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, NamedTuple, NoReturn
+
+from cgpi_ray.settings.errors import UsageError
+from cgpi_ray.settings.hyperparameters import Hyperparameters
+
+# Each replaces the Sweep field of its name. The values stay text here; the settings check them.
+_FIELDS = {
+    "steps": ("N", "training steps of each reported agent, such as 50000 or 50k"),
+    "seeds": ("N", "reported agents"),
+    "tuning_steps": ("N", "training steps of each tuning agent (default: --steps)"),
+    "tuning_seeds": ("N", "agents for each configuration while tuning"),
+    "search": ("grid|halving", "train every configuration in full, or drop the worst two thirds at each rung"),
+    "sources": ("TASKS", "training tasks: one-hot, signed-one-hot, cube, or cube:COUNT[:SEED] for a sample"),
+    "targets": ("TASKS", "test tasks, named in the same way"),
+    "out": ("DIR", "the study folder (default: under results/)"),
+    "address": ("HOST:PORT", "a Ray cluster (default: the one on this machine, else a private Ray)"),
+    "cpus": ("N", "use a private Ray with N cores"),
+}
+
+
+class Flags(NamedTuple):
+    fields: dict[str, Any]
+    axes: dict[str, list[str]]
+    paper: bool
+    dry_run: bool
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}; see --help")
+
+
+def read_flags(name: str, argv: Sequence[str] | None) -> Flags:
+    parser = _Parser(
+        description=f"The {name} sweep. With no flags it runs a laptop budget. Run it again to resume.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--paper", action="store_true", help="the paper's whole grid and budget")
+    for field, (metavar, text) in _FIELDS.items():
+        parser.add_argument(f"--{field.replace('_', '-')}", metavar=metavar, help=text)
+    axis_help = f"replace one axis of the grid: {', '.join(Hyperparameters.model_fields)}"
+    parser.add_argument("--set", action="extend", nargs="+", default=[], metavar="NAME=V[,V...]", help=axis_help)
+    parser.add_argument(
+        "--dry-run", action="store_true", help="print the plan, what is done and the time left; start nothing"
+    )
+    given = parser.parse_args(argv)
+    fields = {field: getattr(given, field) for field in _FIELDS if getattr(given, field) is not None}
+    if fields.keys() & {"address", "cpus"}:
+        fields = {"address": None, "cpus": None} | fields  # either flag overrules both of the script's choices
+    return Flags(fields, _axes(given.set), given.paper, given.dry_run)
+
+
+def _axes(words: list[str]) -> dict[str, list[str]]:
+    """The shell splits `lr=3e-4, 1e-4` in two, so a word without `=` continues the axis before it."""
+    axes: dict[str, list[str]] = {}
+    values = None
+    for word in words:
+        name, equals, text = word.rpartition("=")
+        if equals:
+            name = name.strip().replace("-", "_")
+            if name in axes:
+                raise UsageError(f"--set {name} is given twice; list its values once, as in {name}=A,B")
+            values = axes[name] = []
+        if values is None:
+            raise UsageError(f"--set takes NAME=V[,V...], such as lr=3e-4,1e-4; got {word!r}")
+        values += [value.strip() for value in text.split(",") if value.strip()]
+    return axes

@@ -1,0 +1,56 @@
+"""The actors that evaluate finished agents on the targets."""
+
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+
+from cgpi_ray.sweep.agenda import Agenda, Goal
+from cgpi_ray.sweep.work import cause, play_targets
+
+
+# It reserves no CPU, since an idle actor that did could starve Tune for ever. `Cores` does the counting instead.
+@ray.remote(num_cpus=0, scheduling_strategy="SPREAD")
+class Evaluator:
+    def play(self, *arguments: Any) -> Any:
+        try:
+            return play_targets(*arguments)
+        except Exception as error:
+            return cause(error)
+
+
+class EvaluationPool:
+    def __init__(self, agenda: Agenda) -> None:
+        self._agenda = agenda
+        self._idle: list[Any] = []
+        self._busy: dict[ray.ObjectRef, tuple[Any, Goal]] = {}
+
+    @property
+    def busy(self) -> int:
+        return len(self._busy)
+
+    def fill(self, size: int) -> None:
+        """Starts waiting evaluations until `size` are running."""
+        while self._agenda.to_evaluate and self.busy < size:
+            goal = self._agenda.to_evaluate.popleft()
+            actor = self._idle.pop() if self._idle else Evaluator.remote()  # type: ignore[attr-defined]
+            self._busy[actor.play.remote(*self._agenda.evaluation(goal))] = actor, goal
+
+    def collect(self, timeout: float) -> None:
+        """Files the evaluations that have ended, waiting up to `timeout` seconds for the first."""
+        while self._busy and (ready := ray.wait(list(self._busy), timeout=timeout)[0]):
+            actor, goal = self._busy.pop(ready[0])
+            timeout = 0
+            try:
+                answer = ray.get(ready[0])
+                self._idle.append(actor)
+            except RayError as error:
+                answer = f"its worker died ({type(error).__name__})"
+            if isinstance(answer, str):
+                self._agenda.evaluation_crashed(goal, answer)
+            else:
+                self._agenda.receive_returns(goal, *answer)
+
+    def close(self) -> None:
+        for actor in self._idle + [actor for actor, _ in self._busy.values()]:
+            ray.kill(actor)

@@ -1,0 +1,102 @@
+"""What the terminal shows: the plan, live progress, then the results."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from rich.table import Table
+from rich.text import Text
+
+from cgpi_ray.report.sections import Section, plan_lines
+from cgpi_ray.sweep.agenda import Agenda
+from cgpi_ray.sweep.order import Order
+
+_LOG_SECONDS, _REDRAW_SECONDS = 15.0, 0.5
+
+
+def duration(seconds: float) -> str:
+    minutes, hours = seconds / 60, seconds / 3600
+    return f"{seconds:.0f} s" if minutes < 2 else f"{minutes:.0f} min" if hours < 2 else f"{hours:.1f} h"
+
+
+def _left(agenda: Agenda) -> tuple[int, int]:
+    steps, evaluations = zip(*map(agenda.left, agenda.searches), strict=True)
+    return sum(steps), sum(evaluations)
+
+
+class Terminal:
+    def __init__(self) -> None:
+        # Users' names are printed, so nothing may be read as markup.
+        self._console = Console(markup=False, highlight=False, emoji=False)
+        if not self._console.is_terminal:
+            self._console.width = 120
+
+    def say(self, line: str = "") -> None:
+        self._console.print(line, soft_wrap=True)
+
+    def plan(self, order: Order, agenda: Agenda) -> None:
+        self.say(f"Plan for {order.name}: {order.request.budget_name} budget, in {order.folder.path}")
+        for line in plan_lines(order.request):
+            self.say(f"  {line}")
+        steps, evaluations = _left(agenda)
+        all_steps, all_evaluations = agenda.planned
+        self.say(
+            f"  Already done: {all_steps - steps:,} of {all_steps:,} training steps, "
+            f"{all_evaluations - evaluations:,} of {all_evaluations:,} evaluations"
+        )
+
+    @contextmanager
+    def progress(self, agenda: Agenda) -> Iterator["_Progress"]:
+        columns = BarColumn(bar_width=16), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
+        with Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal) as bar:
+            yield _Progress(self, bar, agenda)
+
+    def results(self, sections: list[Section]) -> None:
+        for section in sections:
+            self.say(f"\n{section.title}")
+            table = Table(box=None, header_style="bold", padding=(0, 1))
+            for position, heading in enumerate(section.table.columns):
+                table.add_column(heading, justify="right" if position else "left", overflow="fold")
+            for row in section.table.itertuples(index=False):
+                table.add_row(*map(Text, row))
+            self._console.print(table)
+            for note in section.notes:
+                self.say(note)
+
+
+class _Progress:
+    """A bar on a terminal, and an occasional line in a log."""
+
+    def __init__(self, terminal: Terminal, bar: Progress, agenda: Agenda) -> None:
+        self._terminal, self._bar, self._agenda = terminal, bar, agenda
+        self._task = bar.add_task("starting", total=1)
+        self._started = self._shown = time.monotonic()
+
+    def __call__(self, cores: int) -> None:
+        now = time.monotonic()
+        # A log hears less often as a sweep goes on, down to once in ten minutes.
+        pause = min(max(_LOG_SECONDS, (now - self._started) / 20), 600) if self._bar.disable else _REDRAW_SECONDS
+        if now - self._shown < pause:
+            return
+        self._shown = now
+        tally, (steps, evaluations), (all_steps, all_evaluations) = (
+            self._agenda.tally,
+            _left(self._agenda),
+            self._agenda.planned,
+        )
+        per_step = tally.training_seconds / max(tally.steps, 1)
+        per_evaluation = tally.evaluation_seconds / max(tally.evaluations, 1)
+        spent, needed = (
+            tally.training_seconds + tally.evaluation_seconds,
+            steps * per_step + evaluations * per_evaluation,
+        )
+        # Until the first evaluation ends, its cost is unknown.
+        about = "at least" if evaluations and not tally.evaluations else "about"
+        text = f"trained {1 - steps / all_steps:.0%}, evaluated {all_evaluations - evaluations}/{all_evaluations}, " + (
+            f"{about} {duration(needed / cores)} left" if spent else "estimating the time left"
+        )
+        self._bar.update(self._task, completed=spent / (spent + needed) if spent else 0, description=text)
+        if self._bar.disable:
+            self._terminal.say(f"  {duration(now - self._started)}: {text}")

@@ -1,0 +1,31 @@
+"""The Ray Tune trainable: one trial for each configuration and seed."""
+
+from typing import Any
+
+from ray import tune
+
+from cgpi_ray.sweep.work import Parcel, Trainer, cause
+
+
+class UsfaTrainable(tune.Trainable):
+    """Reports parcels of bytes instead of Tune checkpoints, which would need a shared disk."""
+
+    def setup(self, config: dict[str, Any]) -> None:
+        self._trainer: Trainer | None = None
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.cleanup()
+        return True
+
+    def step(self) -> dict[str, Any]:
+        try:
+            self._trainer = self._trainer or Trainer(self.config["job"])
+            parcel = self._trainer.advance()
+        except Exception as error:  # the process is sound, and a new one would take seconds to start
+            parcel = Parcel(crash=cause(error), last=True)
+        return {"parcel": parcel, "done": parcel.last}
+
+    def cleanup(self) -> None:
+        if self._trainer:
+            self._trainer.learner.close()
+        self._trainer = None
