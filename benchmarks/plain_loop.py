@@ -110,3 +110,23 @@ class PlainLoop:
         for _ in range(steps):
             self.step()
         return steps / (time.perf_counter() - start)
+
+
+class ConstrainedLoop(PlainLoop):
+    """Adds the bounds' loss, with the closed form for one-hot sources whose floors are all `floor`."""
+
+    def __init__(self, env, *, constraint, floor, **settings):
+        super().__init__(env, **settings)
+        self.constraint, self.floor = constraint, floor
+
+    def loss(self, picked):
+        d, obs = self.env.d, self.obs[picked]
+        task = 2 * torch.rand(d) - 1
+        with torch.no_grad():
+            psi = self.psi(self.online, obs.repeat_interleave(d, 0), self.sources.repeat(len(obs), 1)).view(
+                len(obs), d, -1, d
+            )
+            lower = (psi @ task).amax(1)
+            upper = torch.maximum(psi.diagonal(dim1=1, dim2=3) * task, self.floor * task).sum(2)
+        q = self.psi(self.online, obs, task.expand(len(obs), -1)) @ task
+        return super().loss(picked) + self.constraint * (torch.relu(lower - q) + torch.relu(q - upper)).mean()

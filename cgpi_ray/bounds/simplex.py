@@ -10,7 +10,8 @@ from numba import njit
 
 from cgpi_ray.bounds.basis import Basis
 
-_FEASIBLE = 1e-10
+# An interval may be missed by this share of the terms that were summed, plus this share of the largest value.
+_FEASIBLE, _ROUNDING = 1e-10, 1e-12
 _PIVOT = 1e-11
 
 
@@ -74,11 +75,13 @@ def _solve(
     scratch: np.ndarray,
     ratio: np.ndarray,
 ) -> float:
-    patience = 4 * len(low)
+    patience, slack = 4 * len(low), 0.0
+    for j in range(len(low)):
+        slack = max(slack, -_ROUNDING * low[j], _ROUNDING * high[j])
     # α stays feasible throughout, so even the pivot limit would leave a valid bound.
     for pivots in range(50 * patience):
         # Taking sources in index order (Bland's rule) gets out of a stall on a degenerate corner.
-        entering, direction, gain = _entering(tableau, basis, side, low, high, scratch, pivots >= patience)
+        entering, direction, gain = _entering(tableau, basis, side, low, high, scratch, slack, pivots >= patience)
         if entering < 0:
             break
         leaving = _leaving(tableau, basis, alpha, side, low, high, ratio, entering, direction, gain)
@@ -100,6 +103,7 @@ def _entering(
     low: np.ndarray,
     high: np.ndarray,
     scratch: np.ndarray,
+    slack: float,
     first: bool,
 ) -> tuple[int, float, float]:
     """The source whose interval is missed by most, the sign its α takes, and U's fall per unit of that α."""
@@ -113,7 +117,7 @@ def _entering(
             scratch[1, j] += abs(tableau[k, j] * cost)
     entering, gain = -1, 0.0
     for j in range(sources):
-        miss = max(scratch[0, j] - high[j], low[j] - scratch[0, j]) - _FEASIBLE * scratch[1, j]
+        miss = max(scratch[0, j] - high[j], low[j] - scratch[0, j]) - _FEASIBLE * scratch[1, j] - slack
         if miss > gain:
             entering, gain = j, miss
             if first:

@@ -5,10 +5,12 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from unittest.mock import patch
 
 import ray
 from ray._private import ray_constants, services
+from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 from ray._private.node import Node
 
 from cgpi_ray.cluster.address import host_and_port
@@ -16,10 +18,6 @@ from cgpi_ray.settings.errors import UsageError
 
 # Ray's switch for clusters on Windows and macOS: off, it binds to loopback on any system.
 _LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-_QUIET_DAEMONS = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "warning"),
-}
 _LOOPBACK_HOSTS = ("127.0.0.1", "::1", "localhost")
 
 
@@ -36,11 +34,12 @@ def ray_session(address: str | None, cpus: int | None) -> Iterator[str]:
             stack.enter_context(patch.dict(os.environ, _LOOPBACK_ONLY))
             # Ray read that variable when it was imported.
             stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        stack.enter_context(patch.dict(os.environ, _QUIET_DAEMONS))
+        stack.enter_context(patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0"))
         stack.callback(ray.shutdown)
         if address:
             ray.init(address, log_to_driver=False, configure_logging=False)
         else:
+            _ensure_token()
             # Even with the dashboard and usage statistics off, the API server asks three clouds' metadata services.
             with patch.object(Node, "start_api_server"):
                 ray.init("local", num_cpus=cpus, include_dashboard=False, log_to_driver=False, configure_logging=False)
@@ -66,6 +65,16 @@ def _listens_on_loopback(address: str) -> bool:
     return any(
         host in _LOOPBACK_HOSTS and local == port for host, local in map(host_and_port, services.find_gcs_addresses())
     )
+
+
+def _ensure_token() -> None:
+    """Makes ~/.ray/auth_token on first use, as ray.init would, but without the log line from Ray's C++ core."""
+    with os.fdopen(os.dup(2), "wb") as stderr, Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            ensure_token_if_auth_enabled()
+        finally:
+            os.dup2(stderr.fileno(), 2)
 
 
 @contextmanager

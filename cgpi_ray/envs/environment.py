@@ -150,7 +150,8 @@ def _named_factory(name: str) -> Callable[[], gymnasium.Env]:
 def _self_contained(spec: EnvSpec) -> EnvSpec:
     """Workers have neither the driver's registry nor its __main__, so the spec carries the class itself."""
     if isinstance(spec.entry_point, str):
-        return dataclasses.replace(spec, entry_point=load_env_creator(spec.entry_point))
+        creator: Any = load_env_creator(spec.entry_point)
+        return dataclasses.replace(spec, entry_point=creator)
     return spec
 
 

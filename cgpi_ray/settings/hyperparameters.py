@@ -23,25 +23,25 @@ Widths = Annotated[tuple[Annotated[Count, Field(le=8192)], ...], BeforeValidator
 class Hyperparameters(Settings):
     """The defaults are the paper's choice for Reacher. A built-in environment brings its own."""
 
-    hidden: Widths = Field((128, 256), min_length=1, max_length=16)
+    hidden: Widths = Field(default=(128, 256), min_length=1, max_length=16)
     """Widths of the ReLU hidden layers."""
-    lr: float = Field(1e-4, gt=0)
+    lr: float = Field(default=1e-4, gt=0)
     """Adam's learning rate."""
     target_period: Count = 500
     """Updates between copies of the target network."""
-    replay_size: Count = Field(2048, le=100_000_000)
+    replay_size: Count = Field(default=2048, le=100_000_000)
     """Transitions kept. Learning starts once that many are stored."""
-    batch_size: Count = Field(32, le=16_384)
+    batch_size: Count = Field(default=32, le=16_384)
     """Transitions an update, drawn with replacement."""
-    epsilon: float = Field(0.1, ge=0, le=1)
+    epsilon: float = Field(default=0.1, ge=0, le=1)
     """The share of random actions in training."""
-    policy_samples: Count = Field(5, le=256)
+    policy_samples: Count = Field(default=5, le=256)
     """Policy vectors z drawn a step."""
-    policy_std: float = Field(0.1, ge=0)
+    policy_std: float = Field(default=0.1, ge=0)
     """Their standard deviation around the source task."""
-    gamma: float = Field(0.9, ge=0, lt=1)
+    gamma: float = Field(default=0.9, ge=0, lt=1)
     """The discount."""
-    constraint: float = Field(0.0, ge=0)
+    constraint: float = Field(default=0.0, ge=0)
     """The weight of the bounds' loss over the second half of the budget. 0 is plain training."""
 
     def plain(self) -> "Hyperparameters":

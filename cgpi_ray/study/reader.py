@@ -36,7 +36,7 @@ class Study:
 
     def _table(self, name: str) -> pd.DataFrame:
         text = dict.fromkeys(["env", "config", "run", "failure"], str)
-        return pd.read_csv(self._files.path / f"{name}.csv", dtype=text, float_precision="round_trip")
+        return pd.read_csv(self._files.path / f"{name}.csv", dtype=text)
 
     @property
     def scores(self) -> pd.DataFrame:

@@ -66,7 +66,7 @@ def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
 @intrinsic
 def _load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, matrix, *args, _STRIP), align=4, typ=_STRIP)
+        return builder.load(_address(context, builder, matrix, args[0], args[1], args[2], _STRIP), align=4, typ=_STRIP)
 
     return _strip(matrix, types.intp, types.intp), generate
 
@@ -78,7 +78,7 @@ def _store(_: Any, matrix: Any, row: Any, column: Any, strip: Any, least: Any) -
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         values, floor = args[3], _broadcast(builder, args[4])
         kept = builder.select(builder.fcmp_ordered("<", values, floor), floor, values)
-        builder.store(kept, _address(context, builder, matrix, *args[:3], _STRIP), align=4)
+        builder.store(kept, _address(context, builder, matrix, args[0], args[1], args[2], _STRIP), align=4)
 
     return types.void(matrix, types.intp, types.intp, _strip, types.float32), generate
 

@@ -1,0 +1,49 @@
+"""Works through a sweep without Ray, so that a test can choose the order and the moment of a crash."""
+
+import random
+from types import SimpleNamespace
+
+from toys import Walk
+
+from cgpi_ray import Sweep
+from cgpi_ray.study.request import RequestFiles
+from cgpi_ray.study.results import Results
+from cgpi_ray.sweep.agenda import Agenda
+from cgpi_ray.sweep.order import Order
+from cgpi_ray.sweep.work import Trainer, play_targets
+
+SMALL = {"hidden": 16, "replay_size": 32, "batch_size": 4, "target_period": 20}
+
+
+def small_sweep(space=None, **fields):
+    space = SMALL | ({"lr": [1e-3, 1e-2]} if space is None else space)
+    return Sweep(
+        **{"name": "test", "env": Walk, "space": space, "steps": 300, "seeds": 3, "episodes": 2, "out": "study"}
+        | fields
+    )
+
+
+def run_inline(space=None, *, order_seed=0, alter=lambda goal, parcel: parcel, **fields):
+    order, rng = Order.checked(vars(small_sweep(space, **fields)), "custom"), random.Random(order_seed)
+    with order.folder.writing(order.name):
+        agenda = Agenda(order.folder, order.request, order.envs, checkpoint_seconds=0)
+        files = RequestFiles(order.folder, order.request.key)
+        files.begin(order.request)
+        while not agenda.is_over:
+            queue = rng.choice([queue for queue in (agenda.to_train, agenda.to_evaluate) if queue])
+            rng.shuffle(queue)
+            goal = queue.popleft()
+            if queue is agenda.to_evaluate:
+                agenda.receive_returns(goal, *play_targets(*agenda.evaluation(goal)))
+                continue
+            trainer, last = Trainer(agenda.job(goal)), False
+            while not last:
+                parcel = alter(goal, trainer.advance())
+                agenda.receive(goal, parcel)
+                last = parcel.last
+        results = Results.of(order.folder, agenda.outcomes(), order.request.budget.episodes)
+        files.finish(results.files())
+    work = agenda.tally.steps, agenda.tally.evaluations
+    return SimpleNamespace(
+        results=results, files=results.files(), work=work, request=order.request, winner=results.ranking["config"][0]
+    )

@@ -1,0 +1,67 @@
+"""Runs sweep scripts as a user would, each test with a home and a Ray folder of its own."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+from inline import SMALL
+from mlflow import MlflowClient
+
+ROOT = Path(__file__).parents[1]
+TIMEOUT = 240
+
+
+def write_script(env="Walk", **fields):
+    """The counterpart of `inline.small_sweep`, with the environment in a file beside the script."""
+    shutil.copy(ROOT / "tests/toys.py", "toys.py")
+    fields = {
+        "name": "test",
+        "space": SMALL | {"lr": [1e-3, 1e-2]},
+        "steps": 300,
+        "seeds": 3,
+        "episodes": 2,
+        "out": "study",
+    } | fields
+    Path("sweep.py").write_text(f"import cgpi_ray, toys\ncgpi_ray.Sweep(env=toys.{env}, **{fields!r}).main()\n")
+
+
+def start(*flags, script="sweep.py", **variables):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(
+        [sys.executable, script, *flags], env=os.environ | variables, start_new_session=True, **pipes
+    )
+
+
+def run(*flags, **options):
+    with start(*flags, **options) as process:
+        try:
+            out, err = process.communicate(timeout=TIMEOUT)
+        finally:
+            process.kill()
+    assert (process.returncode, err) == (0, ""), out
+    return out
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + TIMEOUT
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def mlflow_runs(uri=None):
+    """The client and every run of the one experiment that the test made."""
+    client = MlflowClient(uri or f"sqlite:///{Path('mlflow.db').absolute()}")
+    (experiment,) = (each for each in client.search_experiments() if each.name != "Default")
+    return client, list(client.search_runs([experiment.experiment_id]))
