@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -80,9 +81,17 @@ def test_ctrl_c_and_kill_9_resume_to_the_same_bytes():
                 )
             )
             children = psutil.Process(driver.pid).children(recursive=True)
+            agents = [
+                child
+                for child in children
+                if "agent" in " ".join(child.cmdline()).lower() and "raylet" not in child.name()
+            ]
             stop(driver.pid)
             _, err = driver.communicate()
         assert (driver.returncode, err) in [(130, "Interrupted. Run the same command to continue.\n"), (-9, "")]
+        for agent in agents:  # idle, but they spend a minute looking for their head before they exit
+            with suppress(psutil.NoSuchProcess):
+                agent.kill()
         wait_until(lambda children=children: all(map(is_gone, children)))
     assert "Already done: 0 of" not in run("--cpus", "1")
     assert scores() == run_inline(out="inline", **fields).files["scores.csv"]
