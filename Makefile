@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install sweep ui lint test benchmark
+.PHONY: install sweep ui lint test test-cluster test-browser test-soak benchmark
 
 install: $(VENV)/.installed
 
@@ -27,6 +27,20 @@ lint: install
 
 test: lint
 	tests/isolated.sh $(BIN)/pytest
+
+# The test's workers have no route out, so they install from these wheels.
+$(VENV)/wheels: $(VENV)/.installed
+	$(BIN)/python -m pip wheel --quiet --constraint constraints.txt --wheel-dir $@ . hatchling editables
+	@touch $@
+
+test-cluster: $(VENV)/wheels
+	WHEELS=$(abspath $<) tests/isolated.sh $(BIN)/pytest -m cluster
+
+test-browser: install
+	tests/isolated.sh $(BIN)/pytest -m browser
+
+test-soak: install
+	tests/isolated.sh $(BIN)/pytest -m soak
 
 benchmark: install
 	$(BIN)/python benchmarks/run.py $(FLAGS)

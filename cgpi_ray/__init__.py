@@ -8,13 +8,28 @@ import gymnasium
 if TYPE_CHECKING:
     from cgpi_ray.bounds.values import value_bounds
     from cgpi_ray.settings.errors import SweepError, UsageError
-    from cgpi_ray.stats.aggregates import aggregate
+    from cgpi_ray.stats.aggregates import aggregate, performance_profiles
+    from cgpi_ray.stats.differences import differences
     from cgpi_ray.study.reader import Study
     from cgpi_ray.sweep.declaration import Sweep
+    from cgpi_ray.tracking.agents import load_agent
     from cgpi_ray.transfer.evaluation import evaluate
     from cgpi_ray.usfa.agent import Agent, train
 
-__all__ = ["Agent", "Study", "Sweep", "SweepError", "UsageError", "aggregate", "evaluate", "train", "value_bounds"]
+__all__ = [
+    "Agent",
+    "Study",
+    "Sweep",
+    "SweepError",
+    "UsageError",
+    "aggregate",
+    "differences",
+    "evaluate",
+    "load_agent",
+    "performance_profiles",
+    "train",
+    "value_bounds",
+]
 
 # Loaded on first use, so that importing the package does not pay for torch, Ray or MLflow.
 _HOMES = {
@@ -24,7 +39,10 @@ _HOMES = {
     "SweepError": "settings.errors",
     "UsageError": "settings.errors",
     "aggregate": "stats.aggregates",
+    "differences": "stats.differences",
     "evaluate": "transfer.evaluation",
+    "load_agent": "tracking.agents",
+    "performance_profiles": "stats.aggregates",
     "train": "usfa.agent",
     "value_bounds": "bounds.values",
 }

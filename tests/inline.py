@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from toys import Walk
 
 from cgpi_ray import Sweep
-from cgpi_ray.study.request import RequestFiles
+from cgpi_ray.study.outputs import RequestFiles
 from cgpi_ray.study.results import Results
 from cgpi_ray.sweep.agenda import Agenda
 from cgpi_ray.sweep.order import Order
@@ -25,8 +25,8 @@ def small_sweep(space=None, **fields):
 
 def run_inline(space=None, *, order_seed=0, alter=lambda goal, parcel: parcel, **fields):
     order, rng = Order.checked(vars(small_sweep(space, **fields)), "custom"), random.Random(order_seed)
-    with order.folder.writing(order.name):
-        agenda = Agenda(order.folder, order.request, order.envs, checkpoint_seconds=0)
+    with order.folder.writing(order.request.name):
+        agenda = Agenda(order.folder, order.request)
         files = RequestFiles(order.folder, order.request.key)
         files.begin(order.request)
         while not agenda.is_over:
@@ -34,15 +34,16 @@ def run_inline(space=None, *, order_seed=0, alter=lambda goal, parcel: parcel, *
             rng.shuffle(queue)
             goal = queue.popleft()
             if queue is agenda.to_evaluate:
-                agenda.receive_returns(goal, *play_targets(*agenda.evaluation(goal)))
+                agenda.receive_returns(goal, *play_targets(*agenda.evaluation(goal, order.shipments)))
                 continue
-            trainer, last = Trainer(agenda.job(goal)), False
+            trainer, last = Trainer(agenda.job(goal, order.shipments, 0)), False
             while not last:
                 parcel = alter(goal, trainer.advance())
                 agenda.receive(goal, parcel)
                 last = parcel.last
-        results = Results.of(order.folder, agenda.outcomes(), order.request.budget.episodes)
-        files.finish(results.files())
+        results = Results.of(order.folder, agenda.outcomes())
+        files.store(results.files(), "inline")
+        files.make_latest(results.files())
     work = agenda.tally.steps, agenda.tally.evaluations
     return SimpleNamespace(
         results=results, files=results.files(), work=work, request=order.request, winner=results.ranking["config"][0]

@@ -1,6 +1,7 @@
 """Runs sweep scripts as a user would, each test with a home and a Ray folder of its own."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -46,11 +47,16 @@ def run(*flags, **options):
     return out
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + TIMEOUT
+def work_of(out):
+    """The training steps that a command reports."""
+    return int(re.search(r"Finished in .*: ([\d,]+) training steps", out)[1].replace(",", ""))
+
+
+def wait_until(condition, seconds=TIMEOUT):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.02)
+        time.sleep(0.1)
 
 
 def is_gone(process):

@@ -98,7 +98,7 @@ def test_paper_plans(script, line, capsys):
     assert line in out
     assert "paper budget" in out
     assert "× 16 seeds ×" in out
-    assert re.search(r"Estimated time: [\d.]+ (h|min)", out)
+    assert re.search(r"Estimated time: [\d.]+ (h|min) .* core-hours.* [\d,]+ MB of disk", out)
     assert not snapshot()
 
 

@@ -71,7 +71,7 @@ def test_intervals_depend_on_neither_row_order_nor_other_methods():
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda scores: scores.drop(index=4), "lacks 1 of its rows, first method m, seed 1, task 1"),
+        (lambda scores: scores.drop(index=4), "no row for method m, seed 1, task 1"),
         (
             lambda scores: scores.assign(score=scores["score"].mask(scores.index == 2)),
             "not a finite number at method m, seed 0, task 2",

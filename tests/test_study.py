@@ -14,12 +14,16 @@ from toys import Walk
 
 import cgpi_ray
 from cgpi_ray import Study, SweepError, UsageError
-from cgpi_ray.report.page import report_page
+from cgpi_ray.report.page import request_report
 from cgpi_ray.study.files import pack
 from cgpi_ray.study.folder import Folder
-from cgpi_ray.sweep.work import Parcel
+from cgpi_ray.sweep.work import Crash, Parcel
 
 NINE = {"lr": [1e-5, 1e-3, 1e-2], "epsilon": [0.1, 0.5, 1]}
+
+
+def page_of(done):
+    return request_report(done.request, done.results)["report.html"]
 
 
 def test_scores_are_what_train_and_evaluate_give():
@@ -76,7 +80,7 @@ def test_the_same_request_does_no_work_however_it_is_typed():
         ({}, {"tuning_seeds": 3}, (2 * 300, 2)),
         ({}, {"space": {"lr": [1e-7, 1e-3, 1e-2]}}, (2 * 300, 2)),
         ({"space": {}}, {"space": {}, "steps": 4100}, (3 * 3800, 3)),
-        ({"space": {}, "steps": 12_000, "seeds": 1}, {"space": {}, "steps": 10_000, "seeds": 1}, (0, 1)),
+        ({"space": {}, "steps": 12_000, "seeds": 1}, {"space": {}, "steps": 10_000, "seeds": 1}, (0, 0)),
         ({"space": {}, "steps": 2500}, {"space": {}, "steps": 300}, (3 * 300, 3)),
         ({}, {"episodes": 3}, (0, 7)),
         ({}, {"targets": [[1, -1]]}, (0, 7)),
@@ -196,13 +200,13 @@ def test_a_divergence_is_ranked_last_and_not_retried():
     done = run_inline({"lr": [1e-3, 1e20]})
     assert "diverged" in done.results.ranking["failure"][1]
     assert "lr=1e-3" in done.winner
-    assert b"diverged at step" in report_page("test", done.request, done.results)
+    assert b"diverged at step" in page_of(done)
     assert run_inline({"lr": [1e-3, 1e20]}).work == (0, 0)
 
 
 def test_a_crash_is_retried_by_the_next_command_and_no_reported_seed_is_dropped():
     def crash_seed_one(goal, parcel):
-        return Parcel(crash="MemoryError", last=True) if goal.entry.run.seed == 1 else parcel
+        return Parcel(crash=Crash("MemoryError"), last=True) if goal.entry.run.seed == 1 else parcel
 
     with pytest.raises(SweepError, match="seed 1: crashed 3 times: MemoryError"):
         run_inline(alter=crash_seed_one)
@@ -244,13 +248,12 @@ def test_each_environment_has_its_own_winner_and_scale():
 def test_a_target_that_separates_nothing_is_left_out_and_named():
     done = run_inline({}, targets=[[0, 0], [1, 1]], seeds=2)
     assert done.results.scores.groupby("w0")["score"].count().tolist() == [0, 24]
-    page = report_page("<script>", done.request, done.results).decode()
+    page = page_of(done).decode()
     assert "all returns were equal: (0, 0)" in page
     assert "need at least 3 seeds" in page
-    assert "<script>" not in page
     nothing = run_inline({}, targets=[[0, 0]])
     assert nothing.results.summary.empty
-    assert b"all returns were equal" in report_page("test", nothing.request, nothing.results)
+    assert b"all returns were equal" in page_of(nothing)
 
 
 def test_the_folder_holds_no_pickles_and_has_one_writer():

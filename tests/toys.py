@@ -94,3 +94,15 @@ class FragileWalk(Walk):
             note.unlink()
             os.kill(os.getpid(), signal.SIGKILL)
         return super().reset(seed=seed)
+
+
+class LoggedWalk(Walk):
+    """Reads its pay from a data file, and leaves a mark in the home of each machine that trains on it."""
+
+    def __init__(self):
+        self.pay = float(Path("pay.txt").read_text())
+
+    def reset(self, *, seed=None, options=None):
+        if seed >= 2**20:
+            Path.home().joinpath("episodes").touch()
+        return super().reset(seed=seed)

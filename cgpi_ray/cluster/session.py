@@ -13,25 +13,21 @@ from ray._private import ray_constants, services
 from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 from ray._private.node import Node
 
-from cgpi_ray.cluster.address import host_and_port
+from cgpi_ray.cluster.address import LOOPBACK_ONLY, host_and_port, is_loopback
 from cgpi_ray.settings.errors import UsageError
-
-# Ray's switch for clusters on Windows and macOS: off, it binds to loopback on any system.
-_LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-_LOOPBACK_HOSTS = ("127.0.0.1", "::1", "localhost")
 
 
 @contextmanager
-def ray_session(address: str | None, cpus: int | None) -> Iterator[str]:
-    """Yields a description of the Ray in use. One that the caller had already started is left running."""
+def ray_session(address: str | None, cpus: int | None) -> Iterator[str | None]:
+    """Yields the address of the cluster that it joined, if any. A Ray that the caller had started is left running."""
     with ExitStack() as stack:
         stack.enter_context(_quiet())
         if ray.is_initialized():
-            yield "the Ray that this program started"
+            yield ray.get_runtime_context().gcs_address
             return
-        address = None if cpus else _cluster_address(address)
+        address = None if cpus else cluster_address(address)
         if address is None or _listens_on_loopback(address):
-            stack.enter_context(patch.dict(os.environ, _LOOPBACK_ONLY))
+            stack.enter_context(patch.dict(os.environ, LOOPBACK_ONLY))
             # Ray read that variable when it was imported.
             stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
         stack.enter_context(patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0"))
@@ -43,10 +39,11 @@ def ray_session(address: str | None, cpus: int | None) -> Iterator[str]:
             # Even with the dashboard and usage statistics off, the API server asks three clouds' metadata services.
             with patch.object(Node, "start_api_server"):
                 ray.init("local", num_cpus=cpus, include_dashboard=False, log_to_driver=False, configure_logging=False)
-        yield f"the Ray cluster at {address}" if address else "a private Ray on loopback"
+        yield address
 
 
-def _cluster_address(given: str | None) -> str | None:
+def cluster_address(given: str | None) -> str | None:
+    """The cluster that a sweep would join."""
     address = given or os.environ.get("RAY_ADDRESS") or None
     if address not in (None, "auto"):
         return None if address == "local" else address
@@ -62,9 +59,7 @@ def _cluster_address(given: str | None) -> str | None:
 def _listens_on_loopback(address: str) -> bool:
     """A driver that does not know hangs for ten minutes on such a cluster."""
     port = host_and_port(address)[1]
-    return any(
-        host in _LOOPBACK_HOSTS and local == port for host, local in map(host_and_port, services.find_gcs_addresses())
-    )
+    return any(is_loopback(host) and local == port for host, local in map(host_and_port, services.find_gcs_addresses()))
 
 
 def _ensure_token() -> None:

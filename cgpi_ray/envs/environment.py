@@ -70,10 +70,24 @@ class Environment:
             and all(type(layer) in (TimeLimit, OrderEnforcing, PassiveEnvChecker) for layer in layers)
         )
 
+    @property
+    def is_ours(self) -> bool:
+        """Whether it needs none of the user's code."""
+        return self._native and getattr(self.make, "func", None) is gymnasium.make
+
     def _built_in(self) -> BuiltIn:
         core = self.make().unwrapped
         assert isinstance(core, BuiltIn)
         return core
+
+    def make_for_rendering(self) -> gymnasium.Env:
+        env = self.make()
+        if env.render_mode != "rgb_array" and "rgb_array" in env.metadata.get("render_modes", []) and env.spec:
+            env.close()
+            env = gymnasium.make(env.spec, render_mode="rgb_array")
+        if env.render_mode != "rgb_array":
+            raise UsageError(f"env {self.name} cannot be drawn: it needs render_mode='rgb_array'")
+        return env
 
     def batch(self) -> Batch:
         return self._built_in().batch() if self._native else GymnasiumBatch(self.make, self.d)
@@ -137,8 +151,8 @@ def _named_factory(name: str) -> Callable[[], gymnasium.Env]:
     elif scavenger := re.fullmatch(r"scavenger-(\d+)", env_id.lower()):
         env_id, arguments = "cgpi_ray/Scavenger-v0", {"d": int(scavenger[1])}
     try:
-        if module:
-            importlib.import_module(module)
+        if module and callable(factory := getattr(importlib.import_module(module), env_id, None)):
+            return factory
         spec = gymnasium.spec(env_id)
     except (gymnasium.error.Error, ModuleNotFoundError) as error:
         raise UsageError(

@@ -38,7 +38,10 @@ class Reacher(BuiltIn):
 
     chosen = Hyperparameters()
 
-    def __init__(self) -> None:
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 50}  # noqa: RUF012
+
+    def __init__(self, render_mode: str | None = None) -> None:
+        self.render_mode = render_mode
         self.observation_space = Box(-np.inf, np.inf, (OBSERVATIONS,), np.float64)
         self.action_space = Discrete(len(TORQUES))
         self.reward_space = Box(-FARTHEST, 0.0, (len(GOALS),), np.float64)
@@ -66,6 +69,13 @@ class Reacher(BuiltIn):
         obs, phi = np.zeros(OBSERVATIONS), np.zeros(len(GOALS))
         _sense(*self.sensors, obs, phi)
         return obs, phi
+
+    def render(self) -> Any:
+        from cgpi_ray.envs.pictures import reacher_picture  # loads Pillow
+
+        return reacher_picture(
+            np.array([self.data.body(name).xpos[:2] for name in ("body0", "body1", "fingertip")]), GOALS
+        )
 
     def batch(self) -> Batch:
         return _ReacherBatch(self)

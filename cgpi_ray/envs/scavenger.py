@@ -93,14 +93,14 @@ class _Worlds(Batch):
     def begin(self, generators: Sequence[np.random.Generator]) -> np.ndarray:
         count = len(generators)
         states = np.array([rng.integers(2**63) for rng in generators], np.uint64)
-        self._worlds = np.full((count, FREE, FREE), _EMPTY, np.int16), np.zeros((count, 2), np.int64), states
+        self.worlds = np.full((count, FREE, FREE), _EMPTY, np.int16), np.zeros((count, 2), np.int64), states
         self._obs = np.zeros((count, SIDE * SIDE * (self._d + 1)), np.float32)
         self._phi, self._ended = np.zeros((count, self._d), np.float32), np.zeros(count, bool)
-        _begin(*self._worlds, self._d, self._obs)
+        _begin(*self.worlds, self._d, self._obs)
         return self._obs
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        _advance(*self._worlds, actions, self._obs, self._phi)
+        _advance(*self.worlds, actions, self._obs, self._phi)
         return self._obs, self._phi, self._ended
 
 
@@ -112,7 +112,10 @@ class Scavenger(BuiltIn):
 
     chosen = Hyperparameters(target_period=100, replay_size=256, batch_size=1)
 
-    def __init__(self, d: int = 4) -> None:
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 6}  # noqa: RUF012
+
+    def __init__(self, d: int = 4, render_mode: str | None = None) -> None:
+        self.render_mode = render_mode
         self.d = _Arguments.checked(d=d).d
         self.observation_space = Box(0, 1, (SIDE * SIDE * (self.d + 1),), np.float32)
         self.action_space = Discrete(len(MOVES))
@@ -127,6 +130,12 @@ class Scavenger(BuiltIn):
         require_action(action, len(MOVES))
         obs, phi, _ = self._world.step(np.array([action], np.int64))
         return obs[0].copy(), phi[0].copy(), False, False, {}
+
+    def render(self) -> Any:
+        from cgpi_ray.envs.pictures import scavenger_picture  # loads Pillow
+
+        grids, agents, _ = self._world.worlds
+        return scavenger_picture(grids[0], agents[0], self.d)
 
     def batch(self) -> Batch:
         return _Worlds(self.d)

@@ -9,7 +9,7 @@ from cgpi_ray.settings.arrays import finite_array
 from cgpi_ray.settings.errors import UsageError, unknown
 
 Tasks = str | Any
-"""A name from `NAMES`, or anything that NumPy reads as an array."""
+"""A name from `NAMES`, vectors typed as "1,-1;0,1", or anything that NumPy reads as an array."""
 
 NAMES = ("one-hot", "signed-one-hot", "cube", "cube:COUNT", "cube:COUNT:SEED")
 MAX_SOURCES = 256
@@ -44,6 +44,9 @@ def task_columns(d: int) -> list[str]:
 
 
 def _task_set(argument: str, tasks: Tasks, d: int, limit: int) -> np.ndarray:
+    if isinstance(tasks, str) and not re.search(r"[a-df-zA-DF-Z]", tasks):
+        rows = re.split(r";|[\])]\s*,?\s*[\[(]", tasks.replace("−", "-"))
+        tasks = [numbers for row in rows if (numbers := re.findall(r"[^\s,\[\]()]+", row))]
     if isinstance(tasks, str):
         vectors = _named(argument, tasks, d, limit)
     else:

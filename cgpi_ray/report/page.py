@@ -1,15 +1,116 @@
-"""report.html: one file that needs no network."""
+"""report.html, which needs no network, with its figures and tables as files beside it."""
+
+import base64
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
-from cgpi_ray.report.sections import plan_lines, result_sections
-from cgpi_ray.study.request import Request
+from cgpi_ray.report import sections, training_figures, transfer_figures
+from cgpi_ray.report.sections import Section
+from cgpi_ray.report.style import Drawing, figure_style
+from cgpi_ray.report.tables import table_files
+from cgpi_ray.settings.numbers import counted
+from cgpi_ray.settings.places import slug
+from cgpi_ray.study.request import Problem, Request
 from cgpi_ray.study.results import Results
 
+_WORK_COLUMNS = ["env", "config", "role", "seed", "work", "steps"]
 
-def report_page(name: str, request: Request, results: Results) -> bytes:
+
+def request_report(request: Request, results: Results, provisional: str = "") -> dict[str, bytes]:
+    """The report's files by relative path. `provisional` says why, if the sweep is not finished."""
+    protocol = [f"A {request.budget_name} budget; request {request.key}.", *sections.plan_lines(request)]
+    return _report(
+        request.name,
+        results,
+        {problem.name: problem for problem in request.problems},
+        protocol,
+        request.command,
+        provisional,
+    )
+
+
+def comparison_report(requests: Mapping[str, Request], results: Results, command: str) -> dict[str, bytes]:
+    protocol = ["The reported agents of all these studies share one normalisation."]
+    for name, request in requests.items():
+        protocol += [
+            "",
+            f"{name}: a {request.budget_name} budget; request {request.key}.",
+            *sections.plan_lines(request),
+        ]
+    return _report(" against ".join(requests), results, {}, protocol, command, "")
+
+
+def contents(results: Results, problem: Problem | None) -> Iterator[tuple[str, Section | Drawing]]:
+    """One environment's tables and figures in reading order, each with the configuration that it is about, if any."""
+    scored = results.agent_scores["score"].notna().any()
+    if scored:
+        yield "", transfer_figures.aggregates(results)
+        yield "", sections.differences_section(results)
+    for arm in results.arms:
+        yield arm, sections.transfer_section(results, arm)
+        if scored:
+            yield arm, sections.aggregates_section(results, arm)
+            draw = (
+                transfer_figures.profiles,
+                transfer_figures.gains,
+                transfer_figures.bounding,
+                transfer_figures.over_training,
+            )
+            yield from ((arm, drawing) for each in draw if (drawing := each(results, arm)))
+    yield "", training_figures.learning_curves(results)
+    if problem and len(results.ranking) > 1:
+        drawings = (
+            training_figures.ranking(results),
+            training_figures.effects(results, problem),
+            training_figures.source_against_transfer(results),
+        )
+        yield from (("", drawing) for drawing in drawings if drawing)
+        yield "", sections.ranking_section(results)
+
+
+def _report(
+    title: str, results: Results, problems: Mapping[str, Problem], protocol: list[str], command: str, provisional: str
+) -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
+    envs = []
+    with figure_style():
+        for env in results.envs:
+            own, items = results.on(env), []
+            for arm, item in contents(own, problems.get(env)):
+                about = [env] * (len(results.envs) > 1) + [arm] * (bool(arm) and len(own.arms) > 1)
+                items.append(_filed(item, about, files))
+            envs.append(
+                {"name": env, "finding": sections.finding(own), "contents": items, "failures": sections.failures(own)}
+            )
+    origins = (
+        results.provenance.drop(columns=_WORK_COLUMNS)
+        .fillna("")
+        .value_counts(sort=False)
+        .reset_index()
+        .to_dict("records")
+    )
     templates = Environment(loader=PackageLoader("cgpi_ray.report", "."), autoescape=True, trim_blocks=True)
-    page = templates.get_template("page.html")
-    return page.render(
-        name=name, request=request, plan=plan_lines(request), sections=result_sections(request, results)
-    ).encode()
+    facts = {
+        "title": title,
+        "envs": envs,
+        "protocol": protocol,
+        "command": command,
+        "provisional": provisional,
+        "origins": origins,
+    }
+    return files | {"report.html": templates.get_template("page.html").render(**facts, counted=counted).encode()}
+
+
+def _filed(item: Section | Drawing, about: list[str], files: dict[str, bytes]) -> dict[str, Any]:
+    """Adds the item's files, and returns what the page needs of it."""
+    folder, made = ("figures", item.files()) if isinstance(item, Drawing) else ("tables", table_files(item))
+    stem = f"{folder}/{'-'.join([*map(slug, about), item.name])}"
+    while any(f"{stem}.{suffix}" in files for suffix in made):  # two names can share a slug
+        stem += "-again"
+    files |= {f"{stem}.{suffix}": data for suffix, data in made.items()}
+    shown = {"item": item, "file": stem, "suffixes": list(made)}
+    if isinstance(item, Drawing):
+        return shown | {"title": ": ".join([item.title, *about[-1:]]), "png": base64.b64encode(made["png"]).decode()}
+    return shown | {"title": item.title}

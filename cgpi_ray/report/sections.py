@@ -1,52 +1,55 @@
-"""The plan and the result tables, worded once for the terminal and the page."""
+"""The plan, the finding and the result tables, worded once for the terminal, the page and the papers."""
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from cgpi_ray.envs.tasks import task_columns
-from cgpi_ray.settings.numbers import written
-from cgpi_ray.stats.aggregates import MIN_SEEDS
-from cgpi_ray.study.request import Problem, Request
+from cgpi_ray.settings.numbers import counted, written
+from cgpi_ray.stats.differences import IMPROVEMENT
+from cgpi_ray.stats.intervals import MIN_SEEDS
+from cgpi_ray.study.request import Request
 from cgpi_ray.study.results import Results
 from cgpi_ray.study.stages import Stage, stages
-from cgpi_ray.transfer.methods import METHODS
+from cgpi_ray.transfer.methods import METHODS, THE_SIX
 
-_TARGETS_NAMED = 8
+METRIC_NAMES = {"iqm": "IQM", "median": "Median", "mean": "Mean", "optimality_gap": "Optimality gap"}
+_SHARES = {"changed": "action_change", "raised": "lower_bounded", "lowered": "upper_bounded", "tied": "tied"}
+_TARGETS_NAMED, _FAILURES_NAMED, _RANKS_SHOWN = 8, 5, 10
 
 
 class Section(NamedTuple):
+    name: str
     title: str
     table: pd.DataFrame
     """Text only."""
     notes: list[str]
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def plan_lines(request: Request) -> Iterator[str]:
     budget = request.budget
     for problem in request.problems:
         axes = "; ".join(f"{name}={','.join(map(written, values))}" for name, values in problem.space.items())
-        yield f"{problem.name}: {_counted(len(problem.configurations), 'configuration')} ({axes or 'the defaults'})"
-        for stage in stages(problem, budget):
+        yield f"{problem.name}: {counted(len(problem.configurations), 'configuration')} ({axes or 'the defaults'})"
+        for stage in stages(request, problem):
             span = f"{stage.start:,} to {stage.stop:,}" if stage.start else f"{stage.stop:,}"
-            yield f"  {_purpose(stage)} × {_counted(len(stage.seeds), 'seed')} × {span} steps"
+            yield f"  {_purpose(stage)} × {counted(len(stage.seeds), 'seed')} × {span} steps"
         yield (
-            f"  evaluate each full-budget agent: {len(METHODS)} methods × {_counted(len(problem.targets), 'target')} × "
-            f"{_counted(budget.episodes, 'episode')}"
+            f"  evaluate each {'stored reported' if request.stored_only else 'full-budget'} agent: "
+            f"{len(THE_SIX) + len(request.added_methods)} methods × "
+            f"{counted(len(problem.targets), 'target')} × {counted(budget.episodes, 'episode')}"
         )
+        if earlier := [each for each in request.evaluations(problem, "reported") if each.step < budget.steps]:
+            steps = " / ".join(f"{each.step:,}" for each in earlier)
+            yield f"  and the reported agents at steps {steps}, with {counted(earlier[0].episodes, 'episode')}"
         replay = max(problem.space.get("replay_size", [problem.defaults.replay_size]))
         if min(budget.steps, budget.tuning_steps) < replay:
             yield f"  note: learning starts only at step {replay:,} (replay_size), so some agents stay untrained"
 
 
 def _purpose(stage: Stage) -> str:
-    configs = _counted(stage.configs, "configuration")
+    configs = counted(stage.configs, "configuration")
     if stage.shared:
         return f"train the plain half that the {stage.role} agents share: {configs}"
     if stage.role == "tuning":
@@ -54,83 +57,175 @@ def _purpose(stage: Stage) -> str:
     return "report: the winner" if stage.configs == 1 else "report: the winner and its plain twin"
 
 
-def result_sections(request: Request, results: Results, ranks: int | None = None) -> list[Section]:
+def estimate_text(value: float, low: float, high: float, sign: str = "") -> str:
+    if math.isnan(value):
+        return "–"
+    return f"{value:{sign}z.2f}" + ("" if math.isnan(low) else f" [{low:.2f}, {high:.2f}]")
+
+
+def _estimates(table: pd.DataFrame, keys: list[str], sign: str = "") -> dict[Any, str]:
+    return {
+        tuple(key): estimate_text(value, low, high, sign)
+        for *key, value, low, high in table[[*keys, "value", "low", "high"]].itertuples(index=False)
+    }
+
+
+def finding(results: Results) -> str:
+    """One sentence for one environment: the best constrained method against the best plain one."""
+    env = results.envs[0]
+    iqm = results.summary.query("role == 'reported' and targets == 'all' and metric == 'iqm'")
+    iqm = iqm[iqm["method"].isin(THE_SIX)]
+    if iqm.empty:
+        return f"On {env}, every return on a target was the same, so nothing separates the methods."
+    if len(results.arms) > 1:
+        best = iqm.iloc[iqm["value"].argmax()]
+        rivals = iqm[(iqm["method"] == best["method"]) & (iqm["config"] != best["config"])]
+        rival = rivals.iloc[rivals["value"].argmax()]
+        first, second = best["config"], rival["config"]
+        opening = (
+            f"On {env} under {best['method']}, {first} has an IQM of {best['value']:.2f} against "
+            f"{rival['value']:.2f} for {second}"
+        )
+    else:
+        best, rival = (
+            rows.iloc[rows["value"].argmax()]
+            for rows in (iqm[iqm["method"].str.startswith(start)] for start in ("CGPI", "GPI"))
+        )
+        first, second = best["method"], rival["method"]
+        opening = (
+            f"On {env}, the best constrained method, {first}, has an IQM of {best['value']:.2f} "
+            f"against {rival['value']:.2f} for the best plain GPI, {second}"
+        )
+    value, low, high = _gap(results, best, rival)
+    verdict = (
+        f"{first} is better" if low > 0 else f"{second} is better" if high < 0 else "neither is shown to be better"
+    )
+    verdict = "there are too few seeds to judge it" if math.isnan(low) else verdict
+    return (
+        f"{opening}: a difference of {estimate_text(value, low, high, '+')} over "
+        f"{counted(best['seeds'], 'seed')}, so {verdict}."
+    )
+
+
+def _gap(results: Results, first: pd.Series, second: pd.Series) -> tuple[float, float, float]:
+    gaps = results.differences.query("targets == 'all' and metric == 'iqm'").set_index(
+        ["config", "method", "versus_config", "versus"]
+    )
+    ours, theirs = ((side["config"], side["method"]) for side in (first, second))
+    if (*ours, *theirs) in gaps.index:
+        return tuple(gaps.loc[(*ours, *theirs), ["value", "low", "high"]])
+    return tuple(-gaps.loc[(*theirs, *ours), ["value", "high", "low"]])
+
+
+def result_sections(results: Results) -> list[Section]:
+    """What the terminal shows."""
     sections = []
-    for problem in request.problems:
-        if len(problem.configurations) > 1:
-            sections.append(_ranking(problem, results.ranking[results.ranking["env"] == problem.name], ranks))
-        reported = results.agents[(results.agents["env"] == problem.name) & (results.agents["role"] == "reported")]
-        sections += [_transfer(problem, agents, results) for _, agents in reported.groupby("config", sort=False)]
+    for own in map(results.on, results.envs):
+        sections += [ranking_section(own, _RANKS_SHOWN)] * (len(own.ranking) > 1) + [
+            transfer_section(own, arm) for arm in own.arms
+        ]
+        sections[-1].notes.extend([*failures(own)[:_FAILURES_NAMED], f"\n{finding(own)}"])
     return sections
 
 
-def _ranking(problem: Problem, ranking: pd.DataFrame, ranks: int | None) -> Section:
-    shown = ranking.iloc[:ranks]
+def ranking_section(results: Results, ranks: int | None = None) -> Section:
+    shown = results.ranking.iloc[:ranks]
     table = pd.DataFrame(
         {
             "configuration": shown["config"],
             "steps": shown["steps"].map("{:,}".format),
-            "source score": [f"{row.source_score:.2f}" if not row.failure else "failed" for row in shown.itertuples()],
+            "source score": [
+                "failed" if row.failure else estimate_text(row.source_score, row.low, row.high)
+                for row in shown.itertuples()
+            ],
         }
     )
-    notes = [f"{len(ranking) - len(shown)} more are in ranking.csv."] * (len(ranking) > len(shown))
-    notes += [
-        f"Failed, {row.config}: {row.failure}" for row in ranking[ranking["failure"] != ""].iloc[:ranks].itertuples()
-    ]
-    return Section(f"{problem.name}: configurations by source score, best first", table, notes)
+    notes = [f"{len(results.ranking) - len(shown)} more are in ranking.csv."] * (len(results.ranking) > len(shown))
+    if shown["tied_with_best"].notna().any():
+        table["tied with best"] = ["" if pd.isna(tied) else "yes" if tied else "no" for tied in shown["tied_with_best"]]
+    else:
+        notes.append(f"Intervals and ties need at least {MIN_SEEDS} tuning seeds.")
+    return Section("ranking", f"{results.envs[0]}: configurations by source score, best first", table, notes)
 
 
-def _transfer(problem: Problem, agents: pd.DataFrame, results: Results) -> Section:
-    config, seeds = agents["config"].iloc[0], len(agents)
+def failures(results: Results) -> list[str]:
+    failed = results.agents[results.agents["failure"] != ""]
+    return [f"Failed: {row.config}, {row.role} seed {row.seed}: {row.failure}" for row in failed.itertuples()]
 
-    def own(table: pd.DataFrame) -> pd.DataFrame:
-        return table[(table["env"] == problem.name) & (table["config"] == config) & (table["role"] == "reported")]
 
-    summary = own(results.summary)
-    iqm = {
-        (row.targets, row.method): _with_interval(row.value, row.low, row.high)
-        for row in summary[summary["metric"] == "iqm"].itertuples()
-    }
-    shares = own(results.agent_scores).groupby("method").mean(numeric_only=True)
-    columns = {"method": list(METHODS)}
+def transfer_section(results: Results, arm: str) -> Section:
+    scores, methods = results.of_arm("agent_scores", arm), results.methods_of(arm)
+    iqm, shares = (
+        _estimates(results.of_arm("summary", arm), ["metric", "targets", "method"]),
+        scores.groupby("method")[[*_SHARES.values(), "no_upper_bound"]].mean(),
+    )
+    columns = {"method": methods}
     columns |= {
-        f"{targets} targets": [iqm.get((targets, name), "–") for name in METHODS] for targets in ("all", "harsh")
+        f"{targets} targets": [iqm.get(("iqm", targets, name), "–") for name in methods] for targets in ("all", "harsh")
     }
-    for heading, share in (
-        ("changed", "action_change"),
-        ("raised", "lower_bounded"),
-        ("lowered", "upper_bounded"),
-        ("tied", "tied"),
-    ):
-        columns[heading] = [
-            f"{shares.loc[name, share]:.1%}" if method.constrained else "" for name, method in METHODS.items()
-        ]
+    for heading, share in _SHARES.items():
+        columns[heading] = [f"{shares.loc[name, share]:.1%}" if METHODS[name].constrained else "" for name in methods]
 
+    agents, seeds = results.of_arm("agents", arm), scores["seed"].unique()
     notes = [
         "Shares of: actions changed by the bounds, values raised by L and lowered by U, tied choices.",
-        f"Mean source return of these agents: {agents['source_return'].mean():.2f}",
+        f"Mean source return of these agents: {agents.loc[agents['seed'].isin(seeds), 'source_return'].mean():.2f}",
     ]
-    if seeds < MIN_SEEDS:
+    if len(seeds) < MIN_SEEDS:
         notes.append(f"No intervals: they need at least {MIN_SEEDS} seeds.")
     if unbounded := shares.loc["CGPI-T", "no_upper_bound"]:
         notes.append(f"{unbounded:.2%} of CGPI-T's action-values had no upper bound.")
-    notes += _left_out(problem, results.scale[results.scale["env"] == problem.name])
-    failed = results.agents[
-        (results.agents["env"] == problem.name) & results.agents["failure"].str.contains("in evaluation")
-    ]
-    notes += [
-        f"Not scored, tuning seed {row.seed} of {row.config}: {row.failure}" for row in failed.head(3).itertuples()
-    ]
-    title = f"{problem.name}, {config}: IQM of normalised scores [95% interval], {_counted(seeds, 'seed')}"
-    return Section(title, pd.DataFrame(columns), notes)
+    title = f"{results.envs[0]}, {arm}: IQM of normalised scores [95% interval], {counted(len(seeds), 'seed')}"
+    return Section("transfer", title, pd.DataFrame(columns), notes + _left_out(results))
 
 
-def _with_interval(value: float, low: float, high: float) -> str:
-    return f"{value:.2f}" if math.isnan(low) else f"{value:.2f} [{low:.2f}, {high:.2f}]"
-
-
-def _left_out(problem: Problem, scale: pd.DataFrame) -> list[str]:
-    flat = scale.loc[scale["lowest"] == scale["highest"], task_columns(len(problem.targets[0]))].to_numpy().tolist()
+def _left_out(results: Results) -> list[str]:
+    flat = (
+        results.scale.loc[results.scale["lowest"] == results.scale["highest"], results.task_columns].to_numpy().tolist()
+    )
     names = [f"({', '.join(map(written, target))})" for target in flat[:_TARGETS_NAMED]]
     more = f" and {len(flat) - len(names)} more (see scale.csv)" * (len(flat) > len(names))
     return [f"Left out, as all returns were equal: {', '.join(names)}{more}"] if flat else []
+
+
+def aggregates_section(results: Results, arm: str) -> Section:
+    summary = results.of_arm("summary", arm)
+    text = _estimates(summary, ["targets", "method", "metric"])
+    keys = summary[["targets", "method"]].drop_duplicates().itertuples(index=False)
+    rows = [(method, targets, *(text[targets, method, metric] for metric in METRIC_NAMES)) for targets, method in keys]
+    table = pd.DataFrame(rows, columns=["method", "targets", *METRIC_NAMES.values()])
+    return Section(
+        "aggregates", f"{results.envs[0]}, {arm}: all aggregates", table, ["A lower optimality gap is better."]
+    )
+
+
+def differences_section(results: Results) -> Section:
+    """Each constrained method against each plain one, or else the configurations against each other."""
+    table, by_arm = results.differences, len(results.arms) > 1
+    if by_arm:
+        table, keys = table[table["config"] != table["versus_config"]], ["method", "config", "versus_config"]
+    else:
+        table, keys = (
+            table[
+                table["method"].isin([name for name, method in METHODS.items() if method.constrained])
+                & table["versus"].isin(THE_SIX[:3])
+            ],
+            ["method", "versus"],
+        )
+    columns = {
+        "comparison": [
+            f"{key[0]}: {key[1]} over {key[2]}" if by_arm else " over ".join(key)
+            for key in table[keys].drop_duplicates().itertuples(index=False)
+        ]
+    }
+    for metric, heading, sign in (("iqm", "IQM gain", "+"), (IMPROVEMENT, "P(better)", "")):
+        for targets in table["targets"].unique():
+            columns[f"{heading}, {targets}"] = list(
+                _estimates(table[(table["metric"] == metric) & (table["targets"] == targets)], keys, sign).values()
+            )
+    notes = [
+        "Agents with the same seeds are paired. Each interval holds on its own, with no correction for their number."
+    ]
+    return Section(
+        "differences", f"{results.envs[0]}: differences and probability of improvement", pd.DataFrame(columns), notes
+    )

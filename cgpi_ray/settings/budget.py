@@ -1,5 +1,6 @@
 """How much work is asked for."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -42,3 +43,5 @@ class Machines(Settings):
     address: str | None
     cpus: Count | None = Field(le=4096)
     checkpoint_seconds: float = Field(ge=0)
+    resources: dict[str, Annotated[float, Field(gt=0)]]
+    files: list[Path]

@@ -32,3 +32,7 @@ def written(value: float | tuple[int, ...]) -> str:
     if isinstance(value, float) and 0 < value < 0.01:
         return f"{Decimal(repr(value)):e}"
     return repr(value).removesuffix(".0")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,29 +1,15 @@
-"""IQM, median, mean and optimality gap, with 95% intervals."""
+"""IQM, median, mean and optimality gap, and performance profiles."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
-from scipy.special import stdtrit
 
-from cgpi_ray.settings.errors import Settings, UsageError, unknown
-from cgpi_ray.settings.numbers import Count, Whole
+from cgpi_ray.settings.arrays import finite_array
+from cgpi_ray.stats.intervals import MIN_SEEDS, Bootstrap, mean_interval
+from cgpi_ray.stats.matrices import matrices
 
 METRICS = ("iqm", "median", "mean", "optimality_gap")
-INTERVALS = ("agents", "stratified")
-MIN_SEEDS = 3
-"""With fewer, the spread between seeds says too little for an interval."""
-
-_KEYS = ["method", "seed", "task"]
-_TAIL = 0.025
-_CHUNK_SCORES = 2**17
-
-
-class _Resampling(Settings):
-    resamples: Count = Field(ge=100, le=10_000_000)
-    seed: Whole = Field(ge=0)
 
 
 def aggregate(scores: Any, interval: str = "agents", *, resamples: int = 10_000, seed: int = 0) -> pd.DataFrame:
@@ -33,19 +19,15 @@ def aggregate(scores: Any, interval: str = "agents", *, resamples: int = 10_000,
     Student's t. "stratified" is the literature's percentile bootstrap, which resamples each task's seeds on their own.
     With fewer than three seeds, low and high are NaN.
     """
-    if interval not in INTERVALS:
-        raise unknown("interval", interval, INTERVALS)
-    settings = _Resampling.checked(resamples=resamples, seed=seed)
-    rows = []
-    for method, matrix in _matrices(pd.DataFrame(scores)):
-        values = _metrics(matrix[None].copy())[0]
-        # A fresh generator gives every method the same resamples, which keeps them paired.
-        low, high = _limits(matrix, values, interval, settings.resamples, np.random.default_rng(settings.seed))
+    bootstrap, rows = Bootstrap.checked(interval=interval, resamples=resamples, seed=seed), []
+    for method, (seeds, matrix) in matrices(scores).items():
+        values = metrics(matrix[None].copy())[0]
+        low, high = bootstrap.limits(values, resampled_metrics(matrix, bootstrap), len(seeds))
         rows += [(method, *row) for row in zip(METRICS, values, low, high, strict=True)]
     return pd.DataFrame(rows, columns=["method", "metric", "value", "low", "high"])
 
 
-def _metrics(scores: np.ndarray) -> np.ndarray:
+def metrics(scores: np.ndarray) -> np.ndarray:
     """`METRICS` (resamples, 4) of scores (resamples, seeds, tasks), which it overwrites."""
     task_means = np.sort(scores.mean(axis=1), axis=1)
     tasks = task_means.shape[1]
@@ -58,58 +40,45 @@ def _metrics(scores: np.ndarray) -> np.ndarray:
     return np.stack([iqm, median, task_means.mean(axis=1), gap], axis=1)
 
 
-def _limits(
-    matrix: np.ndarray, values: np.ndarray, interval: str, resamples: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Low and high (2, 4), for one method's scores (seeds, tasks)."""
+def resampled_metrics(matrix: np.ndarray, bootstrap: Bootstrap, stream: int = 0) -> np.ndarray:
+    """`METRICS` (resamples, 4) for one method's scores (seeds, tasks)."""
     seeds, tasks = matrix.shape
     if seeds < MIN_SEEDS:
-        return np.full((2, len(METRICS)), np.nan)
+        return np.full((bootstrap.resamples, len(METRICS)), np.nan)
 
-    def resampled(count: int) -> np.ndarray:
-        if interval == "agents":
-            return matrix[rng.integers(seeds, size=(count, seeds))]
-        return matrix.take(rng.integers(seeds, size=(count, seeds, tasks)) * tasks + np.arange(tasks))
+    def gathered(picks: np.ndarray) -> np.ndarray:
+        return matrix[picks[..., 0]] if picks.shape[2] == 1 else matrix.take(picks * tasks + np.arange(tasks))
 
-    chunk = max(1, _CHUNK_SCORES // matrix.size)
-    draws = np.concatenate([_metrics(resampled(min(chunk, left))) for left in range(resamples, 0, -chunk)])
-    if interval == "stratified":
-        return np.quantile(draws, [_TAIL, 1 - _TAIL], axis=0)
-    # The bootstrap's variance is short by (n − 1)/n, and is itself estimated from n seeds.
-    margin = stdtrit(seeds - 1, 1 - _TAIL) * np.sqrt(seeds / (seeds - 1)) * draws.std(axis=0)
-    return np.stack([values - margin, values + margin])
+    return np.concatenate([metrics(gathered(picks)) for picks in bootstrap.picks(matrix.shape, stream)])
 
 
-def _matrices(scores: pd.DataFrame) -> Iterator[tuple[Any, np.ndarray]]:
-    """Each method's scores (seeds, tasks). A hole is an error, since dropping it would move the result."""
-    for column in [*_KEYS, "score"]:
-        if column not in scores:
-            raise UsageError(f"scores has no column {column!r}; it needs method, seed, task and score")
-    if scores.empty:
-        raise UsageError("scores has no rows")
-    numbers = pd.to_numeric(scores["score"], errors="coerce").to_numpy(float, na_value=np.nan)
-    for faulty, fault in (
-        (scores[_KEYS].isna().any(axis=1).to_numpy(), "an empty method, seed or task"),
-        (~np.isfinite(numbers), "a score that is not a finite number"),
-        (scores.duplicated(_KEYS).to_numpy(), "more than one row (average an agent's episodes first)"),
-    ):
-        if faulty.any():
-            raise UsageError(f"scores has {fault} at {_named(*scores.loc[faulty, _KEYS].iloc[0])}")
+def performance_profiles(
+    scores: Any, thresholds: Any = None, interval: str = "agents", *, resamples: int = 2000, seed: int = 0
+) -> pd.DataFrame:
+    """The share of agent-and-task scores above each threshold: method, threshold, value, low, high.
 
-    task_of, tasks = pd.factorize(scores["task"], sort=True)
-    method_of, methods = pd.factorize(scores["method"])
-    for index, method in enumerate(methods):
-        own = method_of == index
-        seed_of, seeds = pd.factorize(scores["seed"][own], sort=True)
-        matrix = np.full((len(seeds), len(tasks)), np.nan)
-        matrix[seed_of, task_of[own]] = numbers[own]
-        holes = np.argwhere(np.isnan(matrix))
-        if len(holes):
-            raise UsageError(
-                f"scores lacks {len(holes)} of its rows, first {_named(method, seeds[holes[0, 0]], tasks[holes[0, 1]])}"
+    The thresholds default to 101 from 0 to 1. The intervals hold at each threshold on its own.
+    """
+    bootstrap, parts = Bootstrap.checked(interval=interval, resamples=resamples, seed=seed), []
+    levels = np.linspace(0, 1, 101) if thresholds is None else finite_array("thresholds", thresholds).ravel()
+    for method, (seeds, matrix) in matrices(scores).items():
+        above = matrix[..., None] > levels
+        value, low, high = mean_interval(above.mean(axis=1))
+        if bootstrap.interval == "stratified":
+            tasks, flat = matrix.shape[1], above.reshape(matrix.size, -1) / matrix.size
+            counts = (seed_counts(picks, len(seeds)) for picks in bootstrap.picks(matrix.shape))
+            low, high = bootstrap.limits(
+                value, np.concatenate([each.reshape(-1, len(seeds) * tasks) @ flat for each in counts]), len(seeds)
             )
-        yield method, matrix
+        parts.append(
+            pd.DataFrame({"threshold": levels, "value": value, "low": low.clip(0, 1), "high": high.clip(0, 1)})
+        )
+        parts[-1].insert(0, "method", [method] * len(levels))
+    return pd.concat(parts, ignore_index=True)
 
 
-def _named(method: Any, seed: Any, task: Any) -> str:
-    return f"method {method}, seed {seed}, task {task}"
+def seed_counts(picks: np.ndarray, seeds: int) -> np.ndarray:
+    """How often each seed was picked, in the shape of picks (chunk, seeds, columns)."""
+    chunk, _, columns = picks.shape
+    cells = (np.arange(chunk)[:, None, None] * seeds + picks) * columns + np.arange(columns)
+    return np.bincount(cells.ravel(), minlength=picks.size).reshape(picks.shape).astype(float)

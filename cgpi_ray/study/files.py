@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,14 +12,21 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _CHECKSUM = "sha256"
+# Columns that could be mistaken for numbers, or be empty throughout.
+_TEXT_COLUMNS = ("env", "config", "versus_config", "method", "versus", "run", "failure", "commit", "code")
+_COLUMN_TYPES = dict.fromkeys(_TEXT_COLUMNS, "str") | {"tied_with_best": "boolean"}
 
 
 class DamagedError(ValueError):
     """A file is not what was written."""
 
 
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
 def key_of(definition: Any) -> str:
-    return hashlib.sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()[:16]
+    return digest(json.dumps(definition, sort_keys=True).encode())
 
 
 def json_bytes(value: Any) -> bytes:
@@ -26,15 +34,26 @@ def json_bytes(value: Any) -> bytes:
 
 
 def csv_bytes(table: "pd.DataFrame") -> bytes:
-    return table.to_csv(index=False, lineterminator="\n").encode()
+    """Text that a spreadsheet would run as a formula gets an apostrophe, which `read_csv` takes off again."""
+    text = [column for column in table if table[column].dtype == "str"]
+    guarded = {column: table[column].str.replace(r"^([=+\-@\t\r'])", r"'\1", regex=True) for column in text}
+    return table.assign(**guarded).to_csv(index=False, lineterminator="\n").encode()
+
+
+def read_csv(path: Path) -> "pd.DataFrame":
+    import pandas as pd  # a sweep's settings are checked before pandas loads
+
+    table = pd.read_csv(path, dtype=_COLUMN_TYPES, keep_default_na=False, na_values=[""])
+    text = [column for column in table if table[column].dtype == "str"]
+    return table.assign(**{column: table[column].fillna("").str.removeprefix("'") for column in text})
 
 
 def _checksum(arrays: dict[str, np.ndarray]) -> bytes:
-    digest = hashlib.sha256()
+    total = hashlib.sha256()
     for name, array in sorted(arrays.items()):
-        digest.update(f"{name} {array.dtype} {array.shape}".encode())
-        digest.update(array.data)
-    return digest.digest()
+        total.update(f"{name} {array.dtype} {array.shape}".encode())
+        total.update(array.data)
+    return total.digest()
 
 
 def pack(arrays: dict[str, np.ndarray]) -> bytes:

@@ -2,8 +2,10 @@
 
 import json
 import os
+import shlex
 import shutil
 import socket
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,6 +31,12 @@ class Folder:
         self.path = Path(path).expanduser().absolute()
         self.manifest: dict[str, Any] = self._read_manifest()
 
+    @classmethod
+    def existing(cls, path: str | os.PathLike[str]) -> "Folder":
+        if not Path(path, _MANIFEST).expanduser().is_file():
+            raise UsageError(f"there is no study at {path}")
+        return cls(path)
+
     def _read_manifest(self) -> dict[str, Any]:
         nearest = next(place for place in (self.path, *self.path.parents) if place.exists())
         if not nearest.is_dir():
@@ -53,30 +61,47 @@ class Folder:
         return manifest
 
     @contextmanager
-    def writing(self, name: str) -> Iterator[None]:
+    def writing(self, name: str = "") -> Iterator[None]:
         """Makes this process the one writer. The system frees the lock when the process ends, however it ends."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self.path / _LOCK).acquire(timeout=0.5)
         except Timeout:
             raise UsageError(
-                f"{self.path} is in use by {(self.path / _WRITER).read_text()}; wait for it or choose another --out"
+                f"{self.path} is in use by {self._writer()}; wait for it or choose another --out"
             ) from None
         except OSError as error:
             raise UsageError(f"cannot write to {self.path}: {error.strerror}; choose another --out") from None
         with lock:
             shutil.rmtree(self.path / _PARTIAL, ignore_errors=True)
-            (self.path / _PARTIAL).mkdir(exist_ok=True)
-            self.write(self.path / _WRITER, f"process {os.getpid()} on {socket.gethostname()}".encode())
+            self.post("starting")
             self.manifest = self._read_manifest()
             if not self.manifest:
                 self.manifest = {"format": FORMAT, "version": VERSION, "name": name, "id": uuid.uuid4().hex}
                 self.write(self.path / _MANIFEST, json_bytes(self.manifest))
             yield
 
+    def post(self, news: str) -> None:
+        """Tells other processes who the writer is and how it is getting on."""
+        command = shlex.join(Path(word).name if index == 0 else word for index, word in enumerate(sys.argv))
+        self.write(self.path / _WRITER, f"process {os.getpid()} on {socket.gethostname()} ({command}): {news}".encode())
+
+    def _writer(self) -> str:
+        return (self.path / _WRITER).read_text("utf-8") if (self.path / _WRITER).exists() else "another process"
+
+    def active_writer(self) -> str | None:
+        if not (self.path / _LOCK).exists():
+            return None
+        try:
+            with FileLock(self.path / _LOCK, timeout=0):
+                return None
+        except Timeout:
+            return self._writer()
+
     def write(self, path: Path, data: bytes) -> None:
         """A reader, or a power cut, finds the old file or the whole new one."""
         partial = self.path / _PARTIAL / uuid.uuid4().hex
+        partial.parent.mkdir(exist_ok=True)
         try:
             with partial.open("wb") as file:
                 file.write(data)

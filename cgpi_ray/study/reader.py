@@ -1,6 +1,5 @@
 """`Study`: a finished sweep, read from Python."""
 
-import json
 import os
 from typing import TYPE_CHECKING
 
@@ -8,72 +7,50 @@ import numpy as np
 import pandas as pd
 
 from cgpi_ray.settings.errors import UsageError, unknown
+from cgpi_ray.study.files import read_csv
 from cgpi_ray.study.folder import Folder
-from cgpi_ray.study.request import RequestFiles
-from cgpi_ray.study.runs import Run, RunFiles
+from cgpi_ray.study.outputs import RequestFiles
+from cgpi_ray.study.request import Entry
+from cgpi_ray.study.runs import RunFiles
 
 if TYPE_CHECKING:
     from cgpi_ray.usfa.agent import Agent
 
 
+class _Table:
+    """The request's NAME.csv as a DataFrame."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, study: "Study | None", owner: type) -> pd.DataFrame:
+        return self if study is None else read_csv(study.files.path / f"{self._name}.csv")
+
+
 class Study:
     """The results of one request: the latest to finish, or the one whose key is given. It never writes."""
 
+    scores = _Table()
+    agent_scores = _Table()
+    summary = _Table()
+    differences = _Table()
+    transfer = _Table()
+    scale = _Table()
+    ranking = _Table()
+    agents = _Table()
+    curves = _Table()
+    provenance = _Table()
+
     def __init__(self, path: str | os.PathLike[str], request: str | None = None) -> None:
-        self._folder = Folder(path)
-        self.path = self._folder.path
-        if not self._folder.manifest:
-            raise UsageError(f"there is no study at {self.path}")
-        if request is not None and request not in self.requests:
-            raise unknown("request", request, self.requests)
-        self._files = RequestFiles(self._folder, request) if request else RequestFiles.latest(self._folder)
-        self.request = self._files.key
+        self.files = RequestFiles.finished(Folder.existing(path), request)
+        self.path, self.request = self.files.folder.path, self.files.key
 
     @property
     def requests(self) -> list[str]:
         """The keys of all finished requests."""
-        return [files.key for files in RequestFiles.finished(self._folder)]
+        return [files.key for files in RequestFiles.all(self.files.folder) if files.is_finished]
 
-    def _table(self, name: str) -> pd.DataFrame:
-        text = dict.fromkeys(["env", "config", "run", "failure"], str)
-        return pd.read_csv(self._files.path / f"{name}.csv", dtype=text)
-
-    @property
-    def scores(self) -> pd.DataFrame:
-        """One row an episode of the reported agents."""
-        return self._table("scores")
-
-    @property
-    def agent_scores(self) -> pd.DataFrame:
-        """One row an agent, method and target: what `aggregate` takes."""
-        return self._table("agent_scores")
-
-    @property
-    def summary(self) -> pd.DataFrame:
-        """Aggregates with their intervals."""
-        return self._table("summary")
-
-    @property
-    def ranking(self) -> pd.DataFrame:
-        """Configurations by source score, best first."""
-        return self._table("ranking")
-
-    @property
-    def curves(self) -> pd.DataFrame:
-        """Source return and loss along every run."""
-        return self._table("curves")
-
-    @property
-    def agents(self) -> pd.DataFrame:
-        """One row an agent."""
-        return self._table("agents")
-
-    def agent(
-        self, seed: int = 0, *, config: str | None = None, env: str | None = None, steps: int | None = None
-    ) -> "Agent":
-        """A stored agent, at its last step by default. `config` and `env` are needed where several share the seed."""
-        from cgpi_ray.usfa.agent import Agent  # loads torch
-
+    def entry(self, seed: int, config: str | None, env: str | None) -> Entry:
         rows = self.agents
         for column, wanted in (("env", env), ("config", config), ("seed", seed)):
             if wanted is not None:
@@ -83,11 +60,18 @@ class Study:
         for column in ("env", "config"):
             if rows[column].nunique() > 1:
                 raise UsageError(
-                    f"several agents have seed {seed}; give {column}= one of {', '.join(rows[column].unique())}"
+                    f"several agents have seed {seed}; choose {column} from {', '.join(rows[column].unique())}"
                 )
-        row = rows.iloc[0]
-        run = Run.of(json.loads((self.path / "runs" / row["run"] / "run.json").read_bytes()))
-        files, step = RunFiles(self._folder, run), int(row["steps"]) if steps is None else steps
+        return self.files.request().entry_of(next(rows.itertuples()))
+
+    def agent(
+        self, seed: int = 0, *, config: str | None = None, env: str | None = None, steps: int | None = None
+    ) -> "Agent":
+        """A stored agent, at its last step by default. `config` and `env` are needed where several share the seed."""
+        from cgpi_ray.usfa.agent import Agent  # loads torch
+
+        entry = self.entry(seed, config, env)
+        files, step = RunFiles(self.files.folder, entry.run), entry.steps if steps is None else steps
         if not files.has_weights(step):
             raise UsageError(f"no weights are kept at steps={step}; choose from {files.weight_steps()}")
-        return Agent(files.weights(step), np.array(run.sources), run.hyperparameters)
+        return Agent(files.weights(step), np.array(entry.run.sources), entry.run.hyperparameters)

@@ -1,20 +1,27 @@
 """Requests: one command's environments, grid, budget and seeds."""
 
-import json
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import AfterValidator
 
 from cgpi_ray.settings.budget import Budget, fork_step
-from cgpi_ray.settings.errors import Settings, UsageError
+from cgpi_ray.settings.errors import Settings
 from cgpi_ray.settings.hyperparameters import Hyperparameters
-from cgpi_ray.settings.space import Space, grid, label
-from cgpi_ray.study.files import json_bytes, key_of
-from cgpi_ray.study.folder import Folder
+from cgpi_ray.settings.space import Space, checked_space, grid, label
+from cgpi_ray.study.files import key_of
 from cgpi_ray.study.runs import Run
+from cgpi_ray.study.schedule import transfer_steps
+from cgpi_ray.transfer.methods import THE_SIX
+
+_EARLIER_ENV_STEPS = 1500
+"""On each target, an earlier checkpoint plays only the episodes that fit in this many steps."""
 
 Role = Literal["tuning", "reported"]
+Place = tuple[str, str, int]
+"""Environment, configuration and seed."""
 
 
 class Problem(Settings):
@@ -26,28 +33,31 @@ class Problem(Settings):
     lowest_rewards: list[float]
     targets: list[list[float]]
     defaults: Hyperparameters
-    space: Space
+    space: Annotated[Space, AfterValidator(checked_space)]
 
     @cached_property
     def configurations(self) -> dict[str, dict[str, Any]]:
         """Each one's axis values, by name."""
         return {label(values): values for values in grid(self.space)}
 
-    @property
-    def constrained(self) -> bool:
-        return any(self.space.get("constraint", []))
+    @cached_property
+    def plain_twins(self) -> dict[str, str]:
+        """For each constrained configuration, the name of the one that it forks from."""
+        return {
+            name: label(values | {"constraint": 0.0})
+            for name, values in self.configurations.items()
+            if values.get("constraint")
+        }
 
-    def entry(self, values: dict[str, Any], role: Role, seed: int, steps: int, budget: int) -> "Entry":
-        """The agent at `steps` of a run whose whole budget is `budget`."""
-        settings = self.defaults.changed(values)
-        forks = bool(settings.constraint)
-        run = Run(
-            self.env, self.sources, settings, seed, fork_step(budget) * forks, self.lowest_rewards if forks else None
-        )
-        return Entry(self, label(values), role, run, steps)
+    @cached_property
+    def settings(self) -> dict[str, Hyperparameters]:
+        """Of every configuration and plain twin."""
+        settings = {name: self.defaults.changed(values) for name, values in self.configurations.items()}
+        return settings | {twin: settings[name].plain() for name, twin in self.plain_twins.items()}
 
-    def evaluation_key(self, episodes: int) -> str:
-        return key_of({"targets": self.targets, "episodes": episodes, "lowest_rewards": self.lowest_rewards})
+    @cached_property
+    def tasks_key(self) -> str:
+        return key_of([self.targets, self.lowest_rewards])
 
 
 @dataclass(frozen=True)
@@ -61,49 +71,63 @@ class Entry:
     steps: int
 
     @property
-    def place(self) -> tuple[str, str, int]:
+    def place(self) -> Place:
         return self.problem.name, self.config, self.run.seed
 
     def __str__(self) -> str:
         return f"{self.problem.name} {self.config} seed {self.run.seed}"
 
 
+class Evaluation(NamedTuple):
+    """One table of returns."""
+
+    step: int
+    methods: tuple[str, ...]
+    episodes: int
+    key: str
+
+
 class Request(Settings):
     problems: list[Problem]
     budget: Budget
+    added_methods: list[str]
+    """Reported beside the six, on their scale."""
+    stored_only: bool = False
+    """Nothing is trained, and only the reported agents' final weights are evaluated."""
+
+    # These describe a request and do not identify it.
+    name: str
     budget_name: str
-    """"laptop", "paper" or "custom". It describes the request and does not identify it."""
+    command: str
+    commit: str
 
     @cached_property
     def key(self) -> str:
-        return key_of(self.model_dump(mode="json", exclude={"budget_name"}))
+        return key_of(self.model_dump(mode="json", exclude={"name", "budget_name", "command", "commit"}))
 
+    def steps(self, role: Role) -> int:
+        return self.budget.tuning_steps if role == "tuning" else self.budget.steps
 
-class RequestFiles:
-    """requests/KEY, whose outputs are copied to the top of the folder when it finishes."""
+    def entry(self, problem: Problem, config: str, role: Role, seed: int, steps: int) -> Entry:
+        settings = problem.settings[config]
+        fork, lowest = (fork_step(self.steps(role)), problem.lowest_rewards) if settings.constraint else (0, None)
+        return Entry(problem, config, role, Run(problem.env, problem.sources, settings, seed, fork, lowest), steps)
 
-    def __init__(self, folder: Folder, key: str) -> None:
-        self._folder, self.key = folder, key
-        self.path = folder.path / "requests" / key
+    def entry_of(self, row: Any) -> Entry:
+        """From a row of the agents table."""
+        problem = next(problem for problem in self.problems if problem.name == row.env)
+        return self.entry(problem, row.config, row.role, int(row.seed), int(row.steps))
 
-    @classmethod
-    def finished(cls, folder: Folder) -> list["RequestFiles"]:
-        return [cls(folder, path.parent.name) for path in sorted(folder.path.glob("requests/*/finished.json"))]
-
-    @classmethod
-    def latest(cls, folder: Folder) -> "RequestFiles":
-        pointer = folder.path / "latest.json"
-        if not pointer.exists():
-            raise UsageError(f"{folder.path} holds no finished sweep")
-        return cls(folder, json.loads(pointer.read_bytes())["request"])
-
-    def begin(self, request: Request) -> None:
-        self._folder.write(self.path / "request.json", json_bytes(request.model_dump(mode="json")))
-
-    def finish(self, outputs: dict[str, bytes]) -> None:
-        self._publish(self.path, outputs | {"finished.json": json_bytes({"outputs": list(outputs)})})
-        self._publish(self._folder.path, outputs | {"latest.json": json_bytes({"request": self.key})})
-
-    def _publish(self, directory: Path, files: dict[str, bytes]) -> None:
-        for name, data in files.items():
-            self._folder.write(directory / name, data)
+    def evaluations(self, problem: Problem, role: Role) -> list[Evaluation]:
+        """What is played for an agent that reaches its whole budget."""
+        last, episodes = self.steps(role), self.budget.episodes
+        wanted = [] if role == "tuning" and self.stored_only else [(last, THE_SIX, episodes)]
+        if role == "reported":
+            wanted += [(last, (name,), episodes) for name in self.added_methods]
+        if role == "reported" and not self.stored_only:
+            fewer = min(episodes, math.ceil(_EARLIER_ENV_STEPS / (problem.env["horizon"] or 1)))
+            wanted += [(step, THE_SIX, fewer) for step in transfer_steps(last)]
+        return [
+            Evaluation(step, methods, count, key_of([problem.tasks_key, methods, count]))
+            for step, methods, count in wanted
+        ]

@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
+from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from cgpi_ray.envs.tasks import is_harsh, task_columns
-from cgpi_ray.stats.aggregates import aggregate
-from cgpi_ray.stats.normalisation import normalised, scale_of
-from cgpi_ray.study.files import csv_bytes
+from cgpi_ray.study.files import csv_bytes, read_csv
 from cgpi_ray.study.folder import Folder
-from cgpi_ray.study.request import Entry, Problem
+from cgpi_ray.study.origin import read_origin
+from cgpi_ray.study.request import Entry, Evaluation, Place, Problem
 from cgpi_ray.study.runs import Curve, RunFiles
-from cgpi_ray.transfer.methods import SHARES
+from cgpi_ray.study.scoring import score_tables
 
 _LAST_EVALUATIONS = 5
-_SUMMARY_COLUMNS = ["env", "config", "role", "seeds", "targets", "method", "metric", "value", "low", "high"]
+_WHO = ["config", "role", "seed"]
 
 
 def source_score(curve: Curve) -> float:
@@ -40,12 +40,10 @@ class Outcome:
 
     problem: Problem
     ranking: pd.DataFrame
-    """Best first: rank, config, steps, source_score, failure."""
     entries: Sequence[Entry]
     """Each agent at the furthest step that the request took it to."""
-    failures: Mapping[tuple[str, str, int], str]
-    """By `Entry.place`."""
-    evaluated: Sequence[Entry]
+    failures: Mapping[Place, str]
+    evaluated: Sequence[tuple[Entry, Evaluation]]
 
 
 @dataclass(frozen=True)
@@ -53,92 +51,114 @@ class Results:
     """Each table is stored as NAME.csv; docs/study.md lists the columns."""
 
     scores: pd.DataFrame
+    agent_scores: pd.DataFrame
     summary: pd.DataFrame
+    differences: pd.DataFrame
+    transfer: pd.DataFrame
+    scale: pd.DataFrame
     ranking: pd.DataFrame
     agents: pd.DataFrame
-    agent_scores: pd.DataFrame
-    scale: pd.DataFrame
     curves: pd.DataFrame
+    provenance: pd.DataFrame
 
     @classmethod
-    def of(cls, folder: Folder, outcomes: Sequence[Outcome], episodes: int) -> "Results":
-        parts = [_tables(folder, outcome, episodes) for outcome in outcomes]
-        # The widest environment's tables have every w column, in the right place.
-        widest = parts[int(np.argmax([len(outcome.problem.sources[0]) for outcome in outcomes]))]
-        return cls(
-            **{
-                name: pd.concat([part[name] for part in parts], ignore_index=True)[table.columns]
-                for name, table in widest.items()
-            }
-        )
+    def of(cls, folder: Folder, outcomes: Sequence[Outcome]) -> "Results":
+        return cls.joined({outcome.problem.name: _tables(folder, outcome) for outcome in outcomes})
+
+    @classmethod
+    def joined(cls, envs: Mapping[str, Mapping[str, pd.DataFrame]]) -> "Results":
+        def table(name: str) -> pd.DataFrame:
+            parts = [tables[name].assign(env=env) for env, tables in envs.items()]
+            # The widest environment's table has every w column, in the right place.
+            columns = max((part.columns.drop("env") for part in parts), key=len)
+            return pd.concat(parts, ignore_index=True)[["env", *columns]]
+
+        return cls(**{field.name: table(field.name) for field in fields(cls)})
+
+    @classmethod
+    def read(cls, directory: Path) -> "Results":
+        return cls(*(read_csv(directory / name) for name in cls.file_names()))
+
+    @classmethod
+    def file_names(cls) -> list[str]:
+        return [f"{field.name}.csv" for field in fields(cls)]
 
     def files(self) -> dict[str, bytes]:
-        return {f"{field.name}.csv": csv_bytes(getattr(self, field.name)) for field in fields(self)}
+        return dict(zip(self.file_names(), map(csv_bytes, vars(self).values()), strict=True))
+
+    @property
+    def envs(self) -> list[str]:
+        return self.scale["env"].unique().tolist()
+
+    @property
+    def arms(self) -> list[str]:
+        """The configurations that are reported. In a sweep, the winner comes last."""
+        return self.agent_scores.loc[self.agent_scores["role"] == "reported", "config"].unique().tolist()
+
+    @property
+    def task_columns(self) -> list[str]:
+        return self.scale.filter(regex=r"^w\d+$").dropna(axis="columns").columns.tolist()
+
+    def of_arm(self, name: str, arm: str) -> pd.DataFrame:
+        table = getattr(self, name)
+        return table[(table["config"] == arm) & (table["role"] == "reported")]
+
+    def methods_of(self, arm: str) -> list[str]:
+        return self.of_arm("agent_scores", arm)["method"].unique().tolist()
+
+    def on(self, env: str) -> "Results":
+        return Results(**{name: table[table["env"] == env] for name, table in vars(self).items()})
 
 
-def _tables(folder: Folder, outcome: Outcome, episodes: int) -> dict[str, pd.DataFrame]:
-    problem = outcome.problem
-    targets = np.array(problem.targets)
-    tasks = pd.DataFrame(targets, columns=task_columns(targets.shape[1])).assign(harsh=is_harsh(targets))
-    evaluation = problem.evaluation_key(episodes)
+def _tables(folder: Folder, outcome: Outcome) -> dict[str, pd.DataFrame]:
+    targets, origins = np.array(outcome.problem.targets), []
 
-    def returns_of(entry: Entry) -> pd.DataFrame:
-        returns = RunFiles(folder, entry.run).returns(entry.steps, evaluation)
-        task = np.arange(len(returns)) // episodes % len(targets)
-        return returns.assign(config=entry.config, role=entry.role, seed=entry.run.seed, steps=entry.steps, task=task)
-
-    def per_target(returns: pd.DataFrame) -> pd.DataFrame:
-        groups = returns.assign(score=normalised(returns, scale)).groupby(
-            ["config", "role", "seed", "method", "task"], sort=False
+    def returns_of(entry: Entry, evaluation: Evaluation) -> pd.DataFrame:
+        returns = RunFiles(folder, entry.run).returns(evaluation.step, evaluation.key)
+        origins.append(
+            (entry.config, entry.role, entry.run.seed, "evaluation", evaluation.step, returns.attrs.pop("origin"))
         )
-        return groups[["episode_return", "score", *SHARES]].mean().reset_index()
+        task = np.arange(len(returns)) // evaluation.episodes % len(targets)
+        return returns.assign(
+            config=entry.config, role=entry.role, seed=entry.run.seed, steps=evaluation.step, task=task
+        )
 
-    pool = pd.concat([returns_of(entry) for entry in outcome.evaluated if entry.role == "reported"], ignore_index=True)
-    scale = scale_of(pool)
-    tuning = [per_target(returns_of(entry)) for entry in outcome.evaluated if entry.role == "tuning"]
-    agent_scores = pd.concat([per_target(pool), *tuning], ignore_index=True).join(tasks, on="task")
-    w = task_columns(targets.shape[1])
-    tables = {
-        "scores": pool.assign(score=normalised(pool, scale))[
-            ["config", "seed", "steps", "method", *w, "episode", "episode_return", "score", *SHARES]
-        ],
-        "summary": _summary(agent_scores),
-        "ranking": outcome.ranking,
-        "agent_scores": agent_scores[
-            ["config", "role", "seed", "method", "task", *w, "harsh", "episode_return", "score", *SHARES]
-        ],
-        "scale": tasks.join(scale).reset_index(names="task"),
-        **_training_tables(folder, outcome),
-    }
-    return {
-        name: table.assign(env=problem.name)[["env", *table.columns.drop("env", errors="ignore")]]
-        for name, table in tables.items()
-    }
+    def is_final(entry: Entry, evaluation: Evaluation) -> bool:
+        return entry.role == "reported" and evaluation.step == entry.steps
 
+    reported = pd.concat([returns_of(*pair) for pair in outcome.evaluated if is_final(*pair)], ignore_index=True)
+    others = _in_blocks(returns_of(*pair) for pair in outcome.evaluated if not is_final(*pair))
+    tables = score_tables(targets, reported, others)
 
-def _summary(agent_scores: pd.DataFrame) -> pd.DataFrame:
-    parts = []
-    for (config, role), scores in agent_scores.dropna(subset="score").groupby(["config", "role"], sort=False):
-        for targets, chosen in (("all", scores), ("harsh", scores[scores["harsh"]])):
-            if len(chosen):
-                parts.append(
-                    aggregate(chosen).assign(config=config, role=role, seeds=scores["seed"].nunique(), targets=targets)
-                )
-    return (pd.concat(parts) if parts else pd.DataFrame()).reindex(columns=_SUMMARY_COLUMNS)
-
-
-def _training_tables(folder: Folder, outcome: Outcome) -> dict[str, pd.DataFrame]:
     agents, points = [], []
     for entry in outcome.entries:
-        curve, failure = RunFiles(folder, entry.run).curve(entry.steps), outcome.failures.get(entry.place, "")
-        rows, who = list(curve_rows(curve)), (entry.config, entry.role, entry.run.seed)
+        curve, who = RunFiles(folder, entry.run).curve(entry.steps), (entry.config, entry.role, entry.run.seed)
+        rows = list(curve_rows(curve))
         points += [(*who, *row) for row in rows]
         final, score = (rows[-1][1], source_score(curve)) if entry.steps in curve else (np.nan, np.nan)
-        agents.append((*who, entry.steps, entry.run.key, final, score, failure))
-    who_columns = ["config", "role", "seed"]
-    return {
-        "agents": pd.DataFrame(
-            agents, columns=[*who_columns, "steps", "run", "source_return", "source_score", "failure"]
-        ),
-        "curves": pd.DataFrame(points, columns=[*who_columns, "steps", "source_return", "loss"]),
+        agents.append((*who, entry.steps, entry.run.key, final, score, outcome.failures.get(entry.place, "")))
+        stretches = groupby(curve.items(), key=lambda item: item[1]["origin"])
+        origins += [(*who, "training", max(dict(stretch)), origin) for origin, stretch in stretches]
+    provenance = pd.DataFrame(origins, columns=[*_WHO, "work", "steps", "origin"])
+    known = pd.DataFrame.from_dict(
+        {key: read_origin(folder, key) for key in provenance["origin"].unique()}, orient="index"
+    )
+    return tables | {
+        "ranking": outcome.ranking,
+        "agents": pd.DataFrame(agents, columns=[*_WHO, "steps", "run", "source_return", "source_score", "failure"]),
+        "curves": pd.DataFrame(points, columns=[*_WHO, "steps", "source_return", "loss"]),
+        "provenance": provenance.join(known, on="origin").drop(columns="origin"),
     }
+
+
+def _in_blocks(tables: Iterator[pd.DataFrame], rows: int = 200_000) -> Iterator[pd.DataFrame]:
+    """Large enough that pandas' cost per call vanishes, and small enough that memory ignores the sweep's size."""
+    block, size = [], 0
+    for table in tables:
+        block.append(table)
+        size += len(table)
+        if size >= rows:
+            yield pd.concat(block, ignore_index=True)
+            block, size = [], 0
+    if block:
+        yield pd.concat(block, ignore_index=True)

@@ -6,9 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.settings.hyperparameters import Hyperparameters
@@ -16,8 +14,11 @@ from cgpi_ray.study.files import DamagedError, json_bytes, key_of, unpack
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.schedule import curve_steps
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 Curve = dict[int, dict[str, Any]]
-"""By step: `source_returns` (one a source), and the running totals `updates` and `total_loss`."""
+"""By step: `source_returns` (one a source), the running totals `updates` and `total_loss`, and `origin`."""
 
 _Content = TypeVar("_Content")
 
@@ -34,18 +35,6 @@ class Run:
     """The step at which a constrained run leaves its plain parent."""
     lowest_rewards: list[float] | None = None
     """What a constrained run's bounds rest on."""
-
-    @classmethod
-    def of(cls, definition: dict[str, Any]) -> "Run":
-        settings, fork = Hyperparameters(**definition["hyperparameters"]), definition.get("parent", {}).get("step", 0)
-        return cls(
-            definition["env"],
-            definition["sources"],
-            settings,
-            definition["seed"],
-            fork,
-            definition.get("lowest_rewards"),
-        )
 
     @cached_property
     def parent(self) -> "Run | None":
@@ -99,8 +88,9 @@ class RunFiles:
             points |= {step: point for step, point in self._parent._own_curve().items() if step <= self._run.fork}
         return {step: points[step] for step in curve_steps(until) if step in points}
 
-    def add_to_curve(self, points: Curve) -> None:
-        self._write("curve.json", json_bytes(dict(sorted((self._own_curve() | points).items()))))
+    def add_to_curve(self, points: Curve, origin: str) -> None:
+        signed = {step: point | {"origin": origin} for step, point in points.items()}
+        self._write("curve.json", json_bytes(dict(sorted((self._own_curve() | signed).items()))))
 
     def first_unmeasured(self, until: int) -> int | None:
         measured = self.curve(until)
@@ -117,14 +107,14 @@ class RunFiles:
     def mark_diverged(self, step: int) -> None:
         self._write("diverged.json", json_bytes({"step": step}))
 
-    def _weights_path(self, step: int) -> Path:
+    def weights_path(self, step: int) -> Path:
         return self._holder(step).path / f"weights-{step}.safetensors"
 
     def has_weights(self, step: int) -> bool:
-        return self._weights_path(step).exists()
+        return self.weights_path(step).exists()
 
     def weights(self, step: int) -> dict[str, Any]:
-        return _decoded(self._weights_path(step), unpack)
+        return _decoded(self.weights_path(step), unpack)
 
     def weight_steps(self) -> list[int]:
         inherited = self._parent.weight_steps() if self._parent else []
@@ -179,18 +169,21 @@ class RunFiles:
             stored[old].unlink()
 
     def _returns_path(self, step: int, evaluation: str) -> Path:
-        return self.path / f"returns-{step}-{evaluation}.parquet"
+        return self._holder(step).path / f"returns-{step}-{evaluation}.parquet"
 
     def has_returns(self, step: int, evaluation: str) -> bool:
         return self._returns_path(step, evaluation).exists()
 
-    def returns(self, step: int, evaluation: str) -> pd.DataFrame:
+    def returns(self, step: int, evaluation: str) -> "pd.DataFrame":
+        import pandas as pd  # a sweep's settings are checked before pandas loads
+
         return _decoded(
             self._returns_path(step, evaluation),
             lambda data: pd.read_parquet(io.BytesIO(data), page_checksum_verification=True),
         )
 
-    def add_returns(self, step: int, evaluation: str, returns: pd.DataFrame) -> None:
+    def add_returns(self, step: int, evaluation: str, returns: "pd.DataFrame", origin: str) -> None:
+        returns.attrs["origin"] = origin
         self._write(self._returns_path(step, evaluation).name, returns.to_parquet(write_page_checksum=True))
 
 

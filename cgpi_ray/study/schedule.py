@@ -16,3 +16,10 @@ def _scheduled(before: int) -> Iterator[int]:
 def keeps_weights(step: int) -> bool:
     """Besides these steps, weights are kept wherever a request stops."""
     return step % (10_000 if step < 100_000 else 50_000) == 0
+
+
+def transfer_steps(until: int) -> list[int]:
+    """A few earlier steps with weights, evenly spread, at which a reported agent also plays the targets."""
+    kept, count = [step for step in _scheduled(until) if keeps_weights(step)], min(max(until // 100_000, 3), 9)
+    wished = (until * part / (count + 1) for part in range(1, count + 1) if kept)
+    return sorted({min(kept, key=lambda step: abs(step - wish)) for wish in wished})

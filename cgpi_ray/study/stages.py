@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cgpi_ray.settings.budget import FIRST_TUNING_SEED, Budget, fork_step
-from cgpi_ray.study.request import Problem, Role
+from cgpi_ray.study.request import Evaluation, Problem, Request, Role
 
 HALVING_FACTOR, MAX_CUTS = 3, 3
 
@@ -21,44 +21,49 @@ class Stage:
     seeds: range
     start: int
     stop: int
-    budget: int
+    evaluations: tuple[Evaluation, ...] = ()
     shared: bool = False
     """The plain first half, trained once for all the constrained runs that fork from it."""
-
-    @property
-    def evaluated(self) -> bool:
-        return self.stop == self.budget
 
     @property
     def agents(self) -> int:
         return self.configs * len(self.seeds)
 
+    @property
+    def evaluation_count(self) -> int:
+        """Up to the fork, a constrained winner is its twin, and is played once for both."""
+        return sum(len(self.seeds) if each.step <= self.start else self.agents for each in self.evaluations)
 
-def stages(problem: Problem, budget: Budget) -> list[Stage]:
+
+def stages(request: Request, problem: Problem) -> list[Stage]:
     """The whole plan, which is known before any result."""
-    count = len(problem.configurations)
+    budget, twins = request.budget, set(problem.plain_twins.values())
     plan: list[Stage] = []
 
-    def add(role: Role, seeds: range, steps: int, plain_configs: int, rungs: list[tuple[int, int]]) -> None:
-        start = fork_step(steps) * problem.constrained
-        if start:
-            plan.append(Stage(role, plain_configs, seeds, 0, start, steps, shared=True))
+    def add(role: Role, seeds: range, plain_configs: int, rungs: list[tuple[int, int]]) -> None:
+        start = fork_step(request.steps(role)) if twins else 0
+        if start and not request.stored_only:
+            plan.append(Stage(role, plain_configs, seeds, 0, start, shared=True))
         for configs, stop in rungs:
-            plan.append(Stage(role, configs, seeds, start, stop, steps))
+            evaluations = request.evaluations(problem, role) if stop == request.steps(role) else []
+            plan.append(Stage(role, configs, seeds, start, stop, tuple(evaluations)))
             start = stop
 
-    if count > 1:
-        seeds = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + budget.tuning_seeds)
-        plain_configs = count // len(problem.space.get("constraint", [0]))
-        add("tuning", seeds, budget.tuning_steps, plain_configs, _rungs(problem, budget))
-    add("reported", range(budget.seeds), budget.steps, 1, [(1 + problem.constrained, budget.steps)])
+    if len(problem.configurations) > 1:
+        add(
+            "tuning",
+            range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + budget.tuning_seeds),
+            len(twins),
+            _rungs(problem, budget),
+        )
+    add("reported", range(budget.seeds), 1, [(2 if twins else 1, budget.steps)])
     return plan
 
 
 def _rungs(problem: Problem, budget: Budget) -> list[tuple[int, int]]:
     """How many configurations train to which step."""
     count, steps = len(problem.configurations), budget.tuning_steps
-    start = fork_step(steps) * problem.constrained
+    start = fork_step(steps) if problem.plain_twins else 0
     cuts = int(np.clip(math.log(count + 0.5, HALVING_FACTOR), 1, MAX_CUTS)) if budget.search == "halving" else 0
     stops = {start + (steps - start) // HALVING_FACTOR**cut for cut in range(1, cuts + 1)}
     # A configuration that has not begun to learn cannot be judged.
@@ -69,5 +74,5 @@ def _rungs(problem: Problem, budget: Budget) -> list[tuple[int, int]]:
 
 def work_in(plan: Iterable[Stage]) -> tuple[int, int]:
     """Training steps and evaluations."""
-    costs = [(stage.agents * (stage.stop - stage.start), stage.agents * stage.evaluated) for stage in plan]
+    costs = [(stage.agents * (stage.stop - stage.start), stage.evaluation_count) for stage in plan]
     return sum(steps for steps, _ in costs), sum(evaluations for _, evaluations in costs)

@@ -1,20 +1,22 @@
 """The work that a request still needs, and the one place where finished work is written down."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from cgpi_ray.envs.environment import Environment
+from cgpi_ray.settings.errors import SweepError
 from cgpi_ray.study.folder import Folder
-from cgpi_ray.study.request import Entry, Request
+from cgpi_ray.study.origin import record_origin
+from cgpi_ray.study.request import Entry, Evaluation, Place, Request
 from cgpi_ray.study.results import Outcome
 from cgpi_ray.study.runs import RunFiles
 from cgpi_ray.study.stages import Stage, work_in
 from cgpi_ray.sweep.search import Search
-from cgpi_ray.sweep.work import Job, Parcel
+from cgpi_ray.sweep.shipment import Shipment
+from cgpi_ray.sweep.work import Crash, Job, Parcel
 from cgpi_ray.usfa.learner import DivergedError
 
 ATTEMPTS = 3
@@ -23,14 +25,23 @@ ATTEMPTS = 3
 
 @dataclass(eq=False)
 class Goal:
-    """An agent that is not yet trained, or not yet evaluated."""
+    """An agent that is not yet trained, or one of its evaluations."""
 
     entry: Entry
     stage: Stage
     search: Search
     files: RunFiles
+    evaluation: Evaluation | None = None
     step: int = 0
     crashes: int = 0
+
+    def missing_evaluations(self) -> list[Evaluation]:
+        """Up to its fork, a constrained agent is its plain twin, which asks for those itself."""
+        return [
+            each
+            for each in self.stage.evaluations
+            if each.step > self.entry.run.fork and not self.files.has_returns(each.step, each.key)
+        ]
 
 
 @dataclass
@@ -46,22 +57,17 @@ class Tally:
 class Agenda:
     """Building one only reads the folder."""
 
-    def __init__(
-        self, folder: Folder, request: Request, envs: Mapping[str, Environment], checkpoint_seconds: float
-    ) -> None:
-        self._folder, self._envs, self._checkpoint_seconds = folder, envs, checkpoint_seconds
-        self._episodes = request.budget.episodes
-        self._evaluation = {problem.name: problem.evaluation_key(self._episodes) for problem in request.problems}
+    def __init__(self, folder: Folder, request: Request) -> None:
+        self._folder, self._request = folder, request
         self.to_train: deque[Goal] = deque()
         self.to_evaluate: deque[Goal] = deque()
         self.tally = Tally()
         self.on_training: Callable[[Entry, bool], None] = lambda entry, finished: None
-        self.searches = [Search(folder, problem, request.budget) for problem in request.problems]
+        self.searches = [Search(folder, request, problem) for problem in request.problems]
         self.planned = work_in(stage for search in self.searches for stage in search.ahead)
-        self._walks: dict[Search, Iterator[tuple[Stage, list[Entry]]]] = {
-            search: search.walk() for search in self.searches
-        }
-        self._untrained: dict[Search, set[Goal]] = {search: set() for search in self.searches}
+        self._walks = {search: search.walk() for search in self.searches}
+        self._untrained: dict[Search, dict[Goal, int]] = {search: {} for search in self.searches}
+        """With the number of evaluations that will follow each."""
         self._unevaluated: set[Goal] = set()
         for search in self.searches:
             self._advance(search)
@@ -74,12 +80,14 @@ class Agenda:
     def is_over(self) -> bool:
         return self.training_is_over and not self._unevaluated
 
-    def left(self, search: Search) -> tuple[int, int]:
-        """Training steps and evaluations. Stages that wait on a selection count in full."""
-        steps, evaluations = work_in(search.ahead)
-        steps += sum(goal.entry.steps - goal.step for goal in self._untrained[search])
-        evaluations += sum(goal.stage.evaluated for goal in self._untrained[search])
-        return steps, evaluations + sum(goal.search is search for goal in self._unevaluated)
+    def left(self, *searches: Search) -> tuple[int, int]:
+        """Training steps and evaluations, of all searches by default. Stages that wait on a selection count in full."""
+        chosen = searches or self.searches
+        steps, evaluations = work_in(stage for search in chosen for stage in search.ahead)
+        for search in chosen:
+            steps += sum(goal.entry.steps - goal.step for goal in self._untrained[search])
+            evaluations += sum(self._untrained[search].values())
+        return steps, evaluations + sum(goal.search in chosen for goal in self._unevaluated)
 
     def outcomes(self) -> list[Outcome]:
         return [search.outcome() for search in self.searches]
@@ -95,9 +103,11 @@ class Agenda:
                 goal = Goal(entry, stage, search, RunFiles(self._folder, entry.run))
                 if (needed := self._first_step_needed(goal)) is None:
                     self._trained(goal)
+                elif self._request.stored_only:
+                    search.failures[entry.place] = "its training is not stored"
                 else:
                     goal.step = max(goal.files.checkpoint_step(needed), stage.start)
-                    self._untrained[search].add(goal)
+                    self._untrained[search][goal] = len(goal.missing_evaluations())
                     self.to_train.append(goal)
 
     def _first_step_needed(self, goal: Goal) -> int | None:
@@ -105,23 +115,25 @@ class Agenda:
         files, steps = goal.files, goal.entry.steps
         if files.diverged(steps):
             return None
-        lacks_fork = goal.stage.shared and not files.has_fork(steps)
-        lacks_weights = goal.stage.evaluated and not files.has_weights(steps)
-        return files.first_unmeasured(steps) or (steps if lacks_fork or lacks_weights else None)
+        missing = [each.step for each in goal.missing_evaluations() if not files.has_weights(each.step)]
+        if goal.stage.shared and not files.has_fork(steps):
+            missing.append(steps)
+        if goal.entry.role == "reported" and not files.has_weights(steps):
+            missing.append(steps)
+        return min(filter(None, [*missing, files.first_unmeasured(steps)]), default=None)
 
     def _trained(self, goal: Goal) -> None:
-        entry = goal.entry
-        if step := goal.files.diverged(entry.steps):
-            goal.search.failures[entry.place] = str(DivergedError(step))
-        elif goal.stage.evaluated and not goal.files.has_returns(entry.steps, self._evaluation[entry.problem.name]):
-            goal.crashes = 0
-            self._unevaluated.add(goal)
-            self.to_evaluate.append(goal)
+        if step := goal.files.diverged(goal.entry.steps):
+            goal.search.failures[goal.entry.place] = str(DivergedError(step))
+            return
+        for evaluation in goal.missing_evaluations():
+            self.to_evaluate.append(Goal(goal.entry, goal.stage, goal.search, goal.files, evaluation))
+            self._unevaluated.add(self.to_evaluate[-1])
 
-    def job(self, goal: Goal) -> Job:
+    def job(self, goal: Goal, shipments: Mapping[str, Shipment], checkpoint_seconds: float) -> Job:
         entry = goal.entry
         goal.step, checkpoint = goal.files.checkpoint(self._first_step_needed(goal) or entry.steps)
-        return Job(self._envs[entry.problem.name], entry.run, entry.steps, checkpoint, self._checkpoint_seconds)
+        return Job(shipments[entry.problem.name], entry.run, entry.steps, checkpoint, checkpoint_seconds)
 
     def receive(self, goal: Goal, parcel: Parcel) -> None:
         if parcel.crash:
@@ -132,7 +144,7 @@ class Agenda:
         for step, weights in parcel.weights.items():
             goal.files.add_weights(step, weights)
         if parcel.curve:
-            goal.files.add_to_curve(parcel.curve)
+            goal.files.add_to_curve(parcel.curve, self._origin(parcel.software))
         if parcel.diverged:
             goal.files.mark_diverged(parcel.diverged)
         if parcel.checkpoint:
@@ -148,30 +160,41 @@ class Agenda:
             self._trained(goal)
             self._leave_training(goal)
 
+    def _origin(self, software: dict[str, str]) -> str:
+        return record_origin(
+            self._folder, {"command": self._request.command, "commit": self._request.commit, **software}
+        )
+
     def _leave_training(self, goal: Goal) -> None:
-        self._untrained[goal.search].remove(goal)
+        del self._untrained[goal.search][goal]
         self._advance(goal.search)
 
-    def _gives_up(self, goal: Goal, crash: str, queue: deque[Goal], failures: dict[tuple[str, str, int], str]) -> bool:
+    def _gives_up(self, goal: Goal, crash: Crash, queue: deque[Goal], failures: dict[Place, str]) -> bool:
+        if crash.fatal:
+            raise SweepError(crash.cause)
         goal.crashes += 1
         if goal.crashes < ATTEMPTS:
             queue.appendleft(goal)
             return False
-        failures[goal.entry.place] = f"crashed {ATTEMPTS} times: {crash}"
+        failures[goal.entry.place] = (
+            f"crashed {ATTEMPTS} times{' in evaluation' * bool(goal.evaluation)}: {crash.cause}"
+        )
         return True
 
-    def evaluation(self, goal: Goal) -> tuple[Any, ...]:
+    def evaluation(self, goal: Goal, shipments: Mapping[str, Shipment]) -> tuple[Any, ...]:
         """The arguments of `play_targets`."""
-        entry, problem = goal.entry, goal.entry.problem
-        weights = goal.files.weights(entry.steps)
-        return self._envs[problem.name], entry.run, weights, problem.lowest_rewards, problem.targets, self._episodes
+        assert goal.evaluation
+        problem, weights = goal.entry.problem, goal.files.weights(goal.evaluation.step)
+        tasks = problem.lowest_rewards, problem.targets, goal.evaluation.episodes
+        return shipments[problem.name], goal.entry.run, weights, goal.evaluation.methods, *tasks
 
-    def receive_returns(self, goal: Goal, returns: pd.DataFrame, seconds: float) -> None:
-        goal.files.add_returns(goal.entry.steps, self._evaluation[goal.entry.problem.name], returns)
+    def receive_returns(self, goal: Goal, returns: pd.DataFrame, seconds: float, software: dict[str, str]) -> None:
+        assert goal.evaluation
+        goal.files.add_returns(goal.evaluation.step, goal.evaluation.key, returns, self._origin(software))
         self.tally.evaluations += 1
         self.tally.evaluation_seconds += seconds
         self._unevaluated.remove(goal)
 
-    def evaluation_crashed(self, goal: Goal, crash: str) -> None:
-        if self._gives_up(goal, f"in evaluation, {crash}", self.to_evaluate, goal.search.evaluation_failures):
+    def evaluation_crashed(self, goal: Goal, crash: Crash) -> None:
+        if self._gives_up(goal, crash, self.to_evaluate, goal.search.evaluation_failures):
             self._unevaluated.remove(goal)

@@ -2,12 +2,12 @@
 
 import dataclasses
 import os
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from cgpi_ray.settings.errors import SweepError, UsageError, unknown
+from cgpi_ray.settings.commandline import one_line_errors
+from cgpi_ray.settings.errors import UsageError, unknown
 from cgpi_ray.sweep.flags import read_flags
 
 if TYPE_CHECKING:
@@ -43,6 +43,8 @@ class Sweep:
     """The training tasks: "one-hot", "signed-one-hot", "cube", "cube:COUNT", "cube:COUNT:SEED" or an array."""
     targets: Any = "cube"
     """The test tasks, given in the same way."""
+    methods: Sequence[str] = ()
+    """Test-time methods to report beside the six: "CGPI-T-lower" and "CGPI-T-upper"."""
     episodes: int = 10
     """Evaluation episodes for each method and target."""
     paper: Mapping[str, Any] | None = None
@@ -55,6 +57,10 @@ class Sweep:
     """Use a private Ray with this many cores."""
     checkpoint_seconds: float = 20
     """The most training that an interruption costs each running agent."""
+    resources: Mapping[str, float] = field(default_factory=dict)
+    """Ray resources that each trial needs besides its one CPU, such as {"memory": 4e9}."""
+    files: Sequence[str | os.PathLike[str]] = ()
+    """Data files or folders that the environment reads, for workers that have their own disks."""
 
     def run(self) -> "Study":
         """Does whatever the study folder does not hold yet, and returns the results."""
@@ -64,19 +70,13 @@ class Sweep:
 
     def main(self, argv: Sequence[str] | None = None) -> None:
         """Runs as a script, with the standard flags."""
-        try:
+        with one_line_errors():
             flags = read_flags(self.name, argv)
             sweep = self._as_in_the_paper() if flags.paper else self
             axes = {**sweep.space, **flags.axes} if flags.axes else sweep.space
             resized = flags.axes or _BUDGET_FIELDS & flags.fields.keys()
             budget_name = "custom" if resized else "paper" if flags.paper else "laptop"
             _drive(dataclasses.replace(sweep, space=axes, **flags.fields), budget_name, dry_run=flags.dry_run)
-        except UsageError as error:
-            _fail(f"error: {error}", 2)
-        except (SweepError, OSError) as error:
-            _fail(f"error: {error}. Finished work is kept.", 1)
-        except KeyboardInterrupt:
-            _fail("Interrupted. Run the same command to continue.", 130)
 
     def _as_in_the_paper(self) -> "Sweep":
         if self.paper is None:
@@ -97,8 +97,3 @@ def _drive(sweep: Sweep, budget_name: str, *, dry_run: bool) -> "Study | None":
     from cgpi_ray.sweep.driver import drive
 
     return drive(order, dry_run=dry_run)
-
-
-def _fail(message: str, status: int) -> None:
-    print(" ".join(message.splitlines()), file=sys.stderr)
-    sys.exit(status)

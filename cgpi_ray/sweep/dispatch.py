@@ -8,17 +8,18 @@ from contextlib import closing
 from typing import Any
 from unittest.mock import patch
 
-import ray
 from ray import tune
 from ray.tune.experiment import Trial
 
+from cgpi_ray.cluster.capacity import capacity
 from cgpi_ray.sweep.agenda import Agenda, Goal
+from cgpi_ray.sweep.order import Order
 from cgpi_ray.sweep.pool import EvaluationPool
 from cgpi_ray.sweep.trainable import UsfaTrainable
-from cgpi_ray.sweep.work import Job, Parcel
+from cgpi_ray.sweep.work import Crash, Job, Parcel
 
 _CORES_PER_EVALUATOR = 4
-_POLL_SECONDS, _RECOUNT_SECONDS = 0.1, 5.0
+_POLL_SECONDS, _RECOUNT_SECONDS = 0.1, 2.0
 
 _TUNE_SETTINGS = {
     # The study folder is the record, so Tune's own logs and snapshots would only cost time.
@@ -33,32 +34,48 @@ _TUNE_SETTINGS = {
 
 
 class Cores:
-    """Shares the cluster's cores between trials and evaluations."""
+    """Shares this sweep's cores between trials and evaluations."""
 
-    def __init__(self, agenda: Agenda, pool: EvaluationPool, show: Callable[[int], None]) -> None:
-        self._agenda, self._pool, self._show = agenda, pool, show
+    def __init__(
+        self, order: Order, agenda: Agenda, pool: EvaluationPool, show: Callable[[int], None], joined: bool
+    ) -> None:
+        self._order, self._agenda, self._pool, self._show, self._joined = order, agenda, pool, show, joined
+        self.needs = {**order.machines.resources, "CPU": 1.0}
         self._trials: dict[str, tuple[Goal, Job]] = {}
-        self._count, self._counted = 1, -float("inf")
+        self._recount()
+
+    def _recount(self) -> None:
+        wanted = len(self._trials) + self._pool.busy + len(self._agenda.to_train) + len(self._agenda.to_evaluate)
+        self._capacity, self._counted = capacity(self.needs, wanted, joined=self._joined), time.monotonic()
 
     def tend(self, wait: float = 0) -> None:
         if time.monotonic() - self._counted > _RECOUNT_SECONDS:
-            self._count, self._counted = max(1, int(ray.cluster_resources().get("CPU", 0))), time.monotonic()
+            self._recount()
         self._pool.collect(wait)
-        free = self._count - len(self._trials)
+        cores, trials, growth = self._capacity
+        free, waiting = cores - len(self._trials), min(len(self._agenda.to_train), trials - len(self._trials))
         # While training waits, evaluation gets a share of the cores; otherwise it gets all that are free.
-        share = max(1, self._count // _CORES_PER_EVALUATOR, free - len(self._agenda.to_train))
-        self._pool.fill(min(free, share))
-        self._show(self._count)
+        share = max(1, cores // _CORES_PER_EVALUATOR, free - max(waiting, 0))
+        self._pool.fill(share if growth else min(free, share))
+        self._show(cores)
+
+    def _has_room(self) -> bool:
+        cores, trials, growth = self._capacity
+        # Trials that wait for a node are what makes an autoscaler add one.
+        return len(self._trials) < (trials + growth if growth else min(trials, cores - self._pool.busy))
 
     def next_job(self, trial_id: str) -> Job | None:
         self.tend()
         # With no trial alive, Tune would sleep a second between asking, so the waiting is done here.
-        while not self._trials and self._agenda.to_train and self._pool.busy >= self._count:
+        while not self._trials and self._agenda.to_train and not self._has_room():
             self.tend(_POLL_SECONDS)
-        if not self._agenda.to_train or len(self._trials) + self._pool.busy >= self._count:
+        if not self._agenda.to_train or not self._has_room():
             return None
         goal = self._agenda.to_train.popleft()
-        self._trials[trial_id] = goal, self._agenda.job(goal)
+        self._trials[trial_id] = (
+            goal,
+            self._agenda.job(goal, self._order.shipments, self._order.machines.checkpoint_seconds),
+        )
         return self._trials[trial_id][1]
 
     def receive(self, trial_id: str, parcel: Parcel) -> None:
@@ -81,7 +98,7 @@ class _AgendaSearcher(tune.search.Searcher):
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
         if error:
-            self._cores.receive(trial_id, Parcel(crash="its worker died", last=True))
+            self._cores.receive(trial_id, Parcel(crash=Crash("its worker died"), last=True))
 
     def save_to_dir(self, checkpoint_dir: str, session_str: str = "default") -> None:
         """The agenda is rebuilt from the study folder, never from Tune's state."""
@@ -101,23 +118,32 @@ class _Receiver(tune.Callback):
         return {}
 
 
-def work_through(agenda: Agenda, show: Callable[[int], None]) -> None:
+def work_through(order: Order, agenda: Agenda, show: Callable[[int], None], *, joined: bool) -> None:
     """Returns once all is trained and evaluated. `show` is called often, with the number of cores."""
-    with closing(EvaluationPool(agenda)) as pool:
-        cores = Cores(agenda, pool, show)
+    with closing(EvaluationPool(agenda, order.shipments)) as pool:
+        cores = Cores(order, agenda, pool, show, joined)
         if not agenda.training_is_over:
-            with tempfile.TemporaryDirectory(prefix="cgpi-tune-") as scratch, patch.dict(os.environ, _TUNE_SETTINGS):
-                tune.run(
-                    UsfaTrainable,
-                    name="cgpi",
-                    search_alg=_AgendaSearcher(agenda, cores),
-                    num_samples=-1,
-                    reuse_actors=True,
-                    callbacks=[_Receiver(cores)],
-                    storage_path=scratch,
-                    trial_dirname_creator=lambda trial: trial.trial_id,
-                    raise_on_failed_trial=False,
-                    verbose=0,
-                )
+            _run_trials(agenda, cores)
         while not agenda.is_over:
             cores.tend(_POLL_SECONDS)
+
+
+def _run_trials(agenda: Agenda, cores: Cores) -> None:
+    with tempfile.TemporaryDirectory(prefix="cgpi-tune-") as scratch, patch.dict(os.environ, _TUNE_SETTINGS):
+        try:
+            tune.run(
+                UsfaTrainable,
+                name="cgpi",
+                search_alg=_AgendaSearcher(agenda, cores),
+                num_samples=-1,
+                resources_per_trial=tune.PlacementGroupFactory([cores.needs]),
+                reuse_actors=True,
+                callbacks=[_Receiver(cores)],
+                storage_path=scratch,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+                raise_on_failed_trial=False,
+                verbose=0,
+            )
+        except tune.TuneError as wrapper:
+            # Tune rewords whatever a callback raises, such as a full disk, as a traceback.
+            raise wrapper.__context__ or wrapper from None

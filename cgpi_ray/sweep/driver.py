@@ -1,49 +1,44 @@
 """One command from start to end."""
 
-import os
 import time
 from contextlib import ExitStack
 
-from cgpi_ray.report.page import report_page
 from cgpi_ray.report.sections import result_sections
+from cgpi_ray.study.files import key_of
+from cgpi_ray.study.origin import CODE, software
+from cgpi_ray.study.outputs import RequestFiles
 from cgpi_ray.study.reader import Study
-from cgpi_ray.study.request import RequestFiles
 from cgpi_ray.study.results import Results
 from cgpi_ray.sweep.agenda import Agenda
-from cgpi_ray.sweep.estimate import unit_seconds
+from cgpi_ray.sweep.estimate import estimate
 from cgpi_ray.sweep.order import Order
 from cgpi_ray.sweep.terminal import Terminal, duration
-
-_RANKS_SHOWN = 10
 
 
 def drive(order: Order, *, dry_run: bool) -> Study | None:
     terminal, folder, request = Terminal(), order.folder, order.request
     with ExitStack() as stack:
         if not dry_run:
-            stack.enter_context(folder.writing(order.name))
-        agenda = Agenda(folder, request, order.envs, order.machines.checkpoint_seconds)
+            stack.enter_context(folder.writing(request.name))
+        agenda = Agenda(folder, request)
         terminal.plan(order, agenda)
         if dry_run:
-            _estimate(order, agenda, terminal)
+            terminal.estimate(estimate(order, agenda))
             return None
 
         from cgpi_ray.tracking.mirror import Mirror  # loads mlflow, so it comes after the plan is on screen
 
         files = RequestFiles(folder, request.key)
         files.begin(request)
-        mirror = stack.enter_context(Mirror(folder, request, warn=terminal.say))
+        mirror = stack.enter_context(Mirror(files, request, warn=terminal.say))
         if not agenda.is_over:
             agenda.on_training = mirror.training
             _work(order, agenda, terminal)
 
-        outcomes = agenda.outcomes()
-        results = Results.of(folder, outcomes, request.budget.episodes)
-        outputs = results.files() | {"report.html": report_page(order.name, request, results)}
-        files.finish(outputs)
-        terminal.results(result_sections(request, results, ranks=_RANKS_SHOWN))
+        results = _publish(order, agenda, files)
+        terminal.results(result_sections(results))
         terminal.say(f"\nScores: {folder.path / 'scores.csv'}\nReport: {folder.path / 'report.html'}")
-        if link := mirror.finish(outcomes, results, files):
+        if link := mirror.finish(results):
             terminal.say(f"MLflow: {link}")
     return Study(folder.path, request.key)
 
@@ -53,29 +48,35 @@ def _work(order: Order, agenda: Agenda, terminal: Terminal) -> None:
     from cgpi_ray.sweep.dispatch import work_through
 
     started = time.monotonic()
-    with ray_session(order.machines.address, order.machines.cpus) as description:
-        terminal.say(f"Running on {description}")
-        with terminal.progress(agenda) as show:
-            work_through(agenda, show)
+    with ray_session(order.machines.address, order.machines.cpus) as address:
+        terminal.say(f"Running on the Ray cluster at {address}" if address else "Running on a private Ray on loopback")
+        with terminal.progress(order.folder, agenda) as show:
+            work_through(order, agenda, show, joined=bool(address))
     tally = agenda.tally
     terminal.say(
         f"Finished in {duration(time.monotonic() - started)}: {tally.steps:,} training steps in "
-        f"{tally.training_seconds:,.1f} core-seconds, "
-        f"{tally.evaluations:,} evaluations in {tally.evaluation_seconds:,.1f}"
+        f"{tally.training_seconds:,.1f} core-seconds, {tally.evaluations:,} evaluations in "
+        f"{tally.evaluation_seconds:,.1f}"
     )
 
 
-def _estimate(order: Order, agenda: Agenda, terminal: Terminal) -> None:
-    seconds = 0.0
-    for search in agenda.searches:
-        steps, evaluations = agenda.left(search)
-        if steps or evaluations:
-            per_step, per_evaluation = unit_seconds(
-                order.envs[search.problem.name], search.problem, order.request.budget
-            )
-            seconds += steps * per_step + evaluations * per_evaluation
-    cores = order.machines.cpus or os.cpu_count() or 1
-    terminal.say(
-        f"  Estimated time: {duration(seconds / cores)} on {cores} of this machine's cores "
-        f"({duration(seconds)} of core time)"
-    )
+def _publish(order: Order, agenda: Agenda, files: RequestFiles) -> Results:
+    """Computes the outputs, unless those of this very outcome are already stored."""
+    outcomes = agenda.outcomes()
+    agents = [
+        (entry.run.key, entry.steps, outcome.failures.get(entry.place))
+        for outcome in outcomes
+        for entry in outcome.entries
+    ]
+    basis = key_of([software()[CODE], order.request.name, agents])
+    outputs = None if agenda.tally.steps or agenda.tally.evaluations else files.intact_outputs(basis)
+    if outputs:
+        results = Results.read(files.path)
+    else:
+        from cgpi_ray.report.page import request_report  # loads matplotlib
+
+        results = Results.of(order.folder, outcomes)
+        outputs = results.files() | request_report(order.request, results)
+        files.store(outputs, basis)
+    files.make_latest(outputs)
+    return results

@@ -1,21 +1,23 @@
 """The flags that every sweep script takes."""
 
-import argparse
 from collections.abc import Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
+from cgpi_ray.settings.commandline import Parser
 from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 
 # Each replaces the Sweep field of its name. The values stay text here; the settings check them.
-_FIELDS = {
+FIELDS = {
     "steps": ("N", "training steps of each reported agent, such as 50000 or 50k"),
     "seeds": ("N", "reported agents"),
     "tuning_steps": ("N", "training steps of each tuning agent (default: --steps)"),
     "tuning_seeds": ("N", "agents for each configuration while tuning"),
     "search": ("grid|halving", "train every configuration in full, or drop the worst two thirds at each rung"),
-    "sources": ("TASKS", "training tasks: one-hot, signed-one-hot, cube, or cube:COUNT[:SEED] for a sample"),
-    "targets": ("TASKS", "test tasks, named in the same way"),
+    "sources": ("TASKS", "training tasks, written like the targets"),
+    "targets": ("TASKS", "test tasks: one-hot, signed-one-hot, cube, cube:COUNT[:SEED], or vectors as in '1,-1;0,1'"),
+    "methods": ("A[,B]", "methods to report beside the six: CGPI-T-lower, CGPI-T-upper"),
+    "episodes": ("N", "evaluation episodes for each method and target"),
     "out": ("DIR", "the study folder (default: under results/)"),
     "address": ("HOST:PORT", "a Ray cluster (default: the one on this machine, else a private Ray)"),
     "cpus": ("N", "use a private Ray with N cores"),
@@ -29,18 +31,13 @@ class Flags(NamedTuple):
     dry_run: bool
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}; see --help")
-
-
 def read_flags(name: str, argv: Sequence[str] | None) -> Flags:
-    parser = _Parser(
+    parser = Parser(
         description=f"The {name} sweep. With no flags it runs a laptop budget. Run it again to resume.",
         allow_abbrev=False,
     )
     parser.add_argument("--paper", action="store_true", help="the paper's whole grid and budget")
-    for field, (metavar, text) in _FIELDS.items():
+    for field, (metavar, text) in FIELDS.items():
         parser.add_argument(f"--{field.replace('_', '-')}", metavar=metavar, help=text)
     axis_help = f"replace one axis of the grid: {', '.join(Hyperparameters.model_fields)}"
     parser.add_argument("--set", action="extend", nargs="+", default=[], metavar="NAME=V[,V...]", help=axis_help)
@@ -48,7 +45,7 @@ def read_flags(name: str, argv: Sequence[str] | None) -> Flags:
         "--dry-run", action="store_true", help="print the plan, what is done and the time left; start nothing"
     )
     given = parser.parse_args(argv)
-    fields = {field: getattr(given, field) for field in _FIELDS if getattr(given, field) is not None}
+    fields = {field: getattr(given, field) for field in FIELDS if getattr(given, field) is not None}
     if fields.keys() & {"address", "cpus"}:
         fields = {"address": None, "cpus": None} | fields  # either flag overrules both of the script's choices
     return Flags(fields, _axes(given.set), given.paper, given.dry_run)

@@ -1,7 +1,6 @@
 """A sweep's settings once they are checked. Only light libraries are needed to get this far."""
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +11,13 @@ from cgpi_ray.envs.environment import Environment
 from cgpi_ray.envs.tasks import source_tasks, target_tasks
 from cgpi_ray.settings.budget import Budget, Machines
 from cgpi_ray.settings.errors import UsageError
+from cgpi_ray.settings.places import lasting, slug
 from cgpi_ray.settings.space import Space, checked_space
 from cgpi_ray.study.folder import Folder
+from cgpi_ray.study.origin import launch
 from cgpi_ray.study.request import Problem, Request
+from cgpi_ray.sweep.shipment import Shipment
+from cgpi_ray.transfer.methods import added_methods
 from cgpi_ray.usfa.memory import require_memory
 
 MAX_AGENTS = 100_000
@@ -23,9 +26,8 @@ _MAX_NAME = 200
 
 @dataclass(frozen=True)
 class Order:
-    name: str
     request: Request
-    envs: dict[str, Environment]
+    shipments: dict[str, Shipment]
     folder: Folder
     machines: Machines
 
@@ -35,8 +37,9 @@ class Order:
         name, space = fields["name"], checked_space(fields["space"])
         if not isinstance(name, str) or not name.strip() or len(name) > _MAX_NAME:
             raise UsageError(f"name must be text of 1 to {_MAX_NAME} characters; got {name!r}")
-        budget, machines = _budget(fields, space), _machines(fields)
-        folder = Folder(_out(name, fields["out"]))
+        budget, machines = _budget(fields, space), checked_machines(fields)
+        methods = added_methods(fields["methods"])
+        folder = Folder(lasting(_out(name, fields["out"])))
         envs = _environments(fields["env"])
         problems = [_problem(env, space, fields) for env in envs.values()]
         agents = sum(len(problem.configurations) * budget.tuning_seeds + budget.seeds for problem in problems)
@@ -44,9 +47,10 @@ class Order:
             raise UsageError(
                 f"the sweep has {agents:,} agents and the limit is {MAX_AGENTS:,}; use fewer configurations or seeds"
             )
-        if not machines.cpus:
-            require_reachable(machines.address)
-        return cls(name, Request(problems=problems, budget=budget, budget_name=budget_name), envs, folder, machines)
+        request = Request(
+            name=name, problems=problems, budget=budget, added_methods=methods, budget_name=budget_name, **launch()
+        )
+        return cls(request, {name: Shipment(env, machines.files) for name, env in envs.items()}, folder, machines)
 
 
 def _budget(fields: Mapping[str, Any], space: Space) -> Budget:
@@ -60,19 +64,21 @@ def _budget(fields: Mapping[str, Any], space: Space) -> Budget:
     return budget
 
 
-def _machines(fields: Mapping[str, Any]) -> Machines:
+def checked_machines(fields: Mapping[str, Any]) -> Machines:
     machines = Machines.checked(**{name: fields[name] for name in Machines.model_fields})
     if machines.address and machines.cpus:
         raise UsageError("--cpus sizes a private Ray and --address joins a cluster; give one of them")
+    if not machines.cpus:
+        require_reachable(machines.address)
     return machines
 
 
-def _out(name: str, out: Any) -> str | os.PathLike[str]:
+def _out(name: str, out: Any) -> Path:
     if out is None:
-        return Path("results", re.sub(r"[^\w-]+", "-", name).strip("-")[:60] or "study")
+        return Path("results", slug(name))
     if not isinstance(out, str | os.PathLike) or not os.fspath(out).strip():
         raise UsageError(f"out must name a folder; got {out!r}")
-    return out
+    return Path(out)
 
 
 def _environments(given: Any) -> dict[str, Environment]:

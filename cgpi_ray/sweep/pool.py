@@ -1,27 +1,30 @@
 """The actors that evaluate finished agents on the targets."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import ray
 from ray.exceptions import RayError
 
 from cgpi_ray.sweep.agenda import Agenda, Goal
-from cgpi_ray.sweep.work import cause, play_targets
+from cgpi_ray.sweep.shipment import Shipment
+from cgpi_ray.sweep.work import Crash, play_targets
 
 
 # It reserves no CPU, since an idle actor that did could starve Tune for ever. `Cores` does the counting instead.
 @ray.remote(num_cpus=0, scheduling_strategy="SPREAD")
 class Evaluator:
-    def play(self, *arguments: Any) -> Any:
+    def play(self, shipment: Shipment, *arguments: Any) -> Any:
         try:
-            return play_targets(*arguments)
+            shipment.install()
+            return play_targets(shipment, *arguments)
         except Exception as error:
-            return cause(error)
+            return Crash.of(error)
 
 
 class EvaluationPool:
-    def __init__(self, agenda: Agenda) -> None:
-        self._agenda = agenda
+    def __init__(self, agenda: Agenda, shipments: Mapping[str, Shipment]) -> None:
+        self._agenda, self._shipments = agenda, shipments
         self._idle: list[Any] = []
         self._busy: dict[ray.ObjectRef, tuple[Any, Goal]] = {}
 
@@ -34,7 +37,7 @@ class EvaluationPool:
         while self._agenda.to_evaluate and self.busy < size:
             goal = self._agenda.to_evaluate.popleft()
             actor = self._idle.pop() if self._idle else Evaluator.remote()  # type: ignore[attr-defined]
-            self._busy[actor.play.remote(*self._agenda.evaluation(goal))] = actor, goal
+            self._busy[actor.play.remote(*self._agenda.evaluation(goal, self._shipments))] = actor, goal
 
     def collect(self, timeout: float) -> None:
         """Files the evaluations that have ended, waiting up to `timeout` seconds for the first."""
@@ -45,8 +48,9 @@ class EvaluationPool:
                 answer = ray.get(ready[0])
                 self._idle.append(actor)
             except RayError as error:
-                answer = f"its worker died ({type(error).__name__})"
-            if isinstance(answer, str):
+                answer = Crash(f"its worker died ({type(error).__name__})")
+                self._idle.clear()  # they may have shared its node, and each would cost the agent an attempt
+            if isinstance(answer, Crash):
                 self._agenda.evaluation_crashed(goal, answer)
             else:
                 self._agenda.receive_returns(goal, *answer)

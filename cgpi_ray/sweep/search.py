@@ -1,88 +1,111 @@
 """Which agents are trained, and which configuration wins. Only source tasks are ever looked at."""
 
-import math
+import dataclasses
 from collections.abc import Iterator
-from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from cgpi_ray.settings.budget import Budget
 from cgpi_ray.settings.errors import SweepError
-from cgpi_ray.settings.space import label
 from cgpi_ray.study.folder import Folder
-from cgpi_ray.study.request import Entry, Problem
+from cgpi_ray.study.request import Entry, Evaluation, Place, Problem, Request
 from cgpi_ray.study.results import Outcome, source_score
 from cgpi_ray.study.runs import RunFiles
 from cgpi_ray.study.stages import Stage, stages
+from cgpi_ray.sweep.ranking import Ranking
 
 
 class Search:
     """Walks one problem's stages. Every decision reads whole stages from the folder, so no timing can sway it."""
 
-    def __init__(self, folder: Folder, problem: Problem, budget: Budget) -> None:
-        self._folder, self.problem = folder, problem
-        self.ahead = stages(problem, budget)
+    def __init__(self, folder: Folder, request: Request, problem: Problem) -> None:
+        self._folder, self._request, self.problem = folder, request, problem
+        self.ahead = stages(request, problem)
         """The stages not yet begun."""
-        self.failures: dict[tuple[str, str, int], str] = {}
-        self.evaluation_failures: dict[tuple[str, str, int], str] = {}
+        self.failures: dict[Place, str] = {}
+        self.evaluation_failures: dict[Place, str] = {}
         """Kept apart, so that nothing that happens on a target task can reach selection."""
-        self._entries: dict[tuple[str, str, int], Entry] = {}
-        self._evaluated: list[Entry] = []
-        self._ranking = dict.fromkeys(problem.configurations, (0, math.nan, ""))
+        self._entries: dict[Place, tuple[Entry, Stage]] = {}
+        self._ranking = Ranking(problem.configurations)
 
     def walk(self) -> Iterator[tuple[Stage, list[Entry]]]:
         """Yields each stage's agents. Resume it once each is trained or has its entry in `failures`."""
-        while self.ahead:
+        while self.ahead and (configs := self._configurations(self.ahead[0])):
             stage = self.ahead.pop(0)
-            entries = [
-                self.problem.entry(values, stage.role, seed, stage.stop, stage.budget)
-                for values in self._configurations(stage)
-                for seed in stage.seeds
+            groups = [
+                [self._request.entry(self.problem, config, stage.role, seed, stage.stop) for seed in stage.seeds]
+                for config in configs
             ]
-            yield stage, entries
+            entries = [entry for group in groups for entry in group]
             if not stage.shared:
-                self._entries |= {entry.place: entry for entry in entries}
-                self._evaluated += entries * stage.evaluated
-                if stage.role == "tuning":
-                    self._judge(entries, len(stage.seeds))
+                self._entries |= {entry.place: (entry, stage) for entry in entries}
+            yield stage, entries
+            if stage.role == "tuning" and not stage.shared:
+                for group in groups:
+                    self._judge(group)
 
-    def _configurations(self, stage: Stage) -> list[dict[str, Any]]:
-        leaders = [self.problem.configurations[name] for name, (*_, failure) in self._ranking.items() if not failure]
-        if not leaders:
-            name, (*_, failure) = next(iter(self._ranking.items()))
-            raise SweepError(f"every configuration failed on {self.problem.name}; {name}: {failure}")
-        if stage.role == "reported":
-            leaders = leaders[:1]
-        if not self.problem.constrained:
-            return leaders[: stage.configs]
-        plain = list({label(twin): twin for twin in (values | {"constraint": 0.0} for values in leaders)}.values())
-        return plain if stage.shared else plain + leaders if stage.role == "reported" else leaders[: stage.configs]
+    def _configurations(self, stage: Stage) -> list[str]:
+        leaders = self._ranking.leaders()[: 1 if stage.role == "reported" else None]
+        twins = list(
+            dict.fromkeys(self.problem.plain_twins[name] for name in leaders if name in self.problem.plain_twins)
+        )
+        return twins if stage.shared else twins + leaders if stage.role == "reported" else leaders[: stage.configs]
 
-    def _judge(self, entries: list[Entry], seeds: int) -> None:
-        for first in range(0, len(entries), seeds):
-            own = entries[first : first + seeds]
-            failure = next((self.failures[entry.place] for entry in own if entry.place in self.failures), "")
-            curves = (RunFiles(self._folder, entry.run).curve(entry.steps) for entry in own)
-            score = math.nan if failure else float(np.mean([source_score(curve) for curve in curves]))
-            self._ranking[own[0].config] = own[0].steps, score, failure
-        position = {name: index for index, name in enumerate(self.problem.configurations)}
-
-        def standing(name: str) -> tuple[float, ...]:
-            steps, score, failure = self._ranking[name]
-            return (1, position[name]) if failure else (0, -steps, -score, position[name])
-
-        self._ranking = {name: self._ranking[name] for name in sorted(self._ranking, key=standing)}
+    def _judge(self, seeds: list[Entry]) -> None:
+        config, steps = seeds[0].config, seeds[0].steps
+        if failure := next((self.failures[entry.place] for entry in seeds if entry.place in self.failures), ""):
+            self._ranking.fail(config, failure)
+            return
+        curves = [RunFiles(self._folder, entry.run).curve(steps) for entry in seeds]
+        if all(steps in curve for curve in curves):
+            self._ranking.score(config, steps, [source_score(curve) for curve in curves])
 
     def outcome(self) -> Outcome:
-        entries, failures = list(self._entries.values()), self.failures | self.evaluation_failures
-        lost = [entry for entry in entries if entry.role == "reported" and entry.place in failures]
+        failures = self.failures | self.evaluation_failures
+        if not self._ranking.leaders():
+            worst = self._ranking.table().iloc[0]
+            raise SweepError(
+                f"every configuration failed on {self.problem.name}; {worst['config']}: {worst['failure']}"
+            )
+        lost = [entry for entry, _ in self._entries.values() if entry.role == "reported" and entry.place in failures]
         if lost:
             # Statistics over the surviving seeds would flatter the method.
             raise SweepError(
                 f"{len(lost)} of the reported agents failed, so nothing is scored; {lost[0]}: {failures[lost[0].place]}"
             )
-        rows = [(rank, name, *standing) for rank, (name, standing) in enumerate(self._ranking.items(), 1)]
-        ranking = pd.DataFrame(rows, columns=["rank", "config", "steps", "source_score", "failure"])
-        evaluated = [entry for entry in self._evaluated if entry.place not in failures]
-        return Outcome(self.problem, ranking, entries, failures, evaluated)
+        # For the same reason, a configuration with a failed seed is not scored at all.
+        failed = {entry.config for entry, _ in self._entries.values() if entry.place in failures}
+        sound = [
+            (entry, stage)
+            for entry, stage in self._entries.values()
+            if entry.role == "reported" or entry.config not in failed
+        ]
+        return self._outcome([(entry, each) for entry, stage in sound for each in stage.evaluations])
+
+    def provisional_outcome(self) -> Outcome | None:
+        """From the agents that are complete. Until a reported one is, the leading configuration's seeds stand in."""
+        tuning: dict[str, list[Entry]] = {}
+        complete = []
+        for entry, stage in self._entries.values():
+            files = RunFiles(self._folder, entry.run)
+            if entry.role == "tuning":
+                tuning.setdefault(entry.config, []).append(entry)
+            if stage.evaluations and all(files.has_returns(each.step, each.key) for each in stage.evaluations):
+                complete += [(entry, each) for each in stage.evaluations]
+        for seeds in tuning.values():
+            self._judge(seeds)
+        if not complete:
+            return None
+        if any(entry.role == "reported" for entry, _ in complete):
+            return self._outcome(complete)
+        leader = min((entry.config for entry, _ in complete), key=self._ranking.order().index)
+        stand_ins = {
+            entry.place: dataclasses.replace(entry, role="reported") for entry, _ in complete if entry.config == leader
+        }
+        outcome = self._outcome([(stand_ins.get(entry.place, entry), each) for entry, each in complete])
+        return dataclasses.replace(
+            outcome, entries=[stand_ins.get(entry.place, entry) for entry in outcome.entries if entry.role == "tuning"]
+        )
+
+    def _outcome(self, evaluated: list[tuple[Entry, Evaluation]]) -> Outcome:
+        entries = [entry for entry, _ in self._entries.values()]
+        return Outcome(
+            self.problem, self._ranking.table(), entries, self.failures | self.evaluation_failures, evaluated
+        )

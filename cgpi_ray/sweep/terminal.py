@@ -10,10 +10,12 @@ from rich.table import Table
 from rich.text import Text
 
 from cgpi_ray.report.sections import Section, plan_lines
+from cgpi_ray.study.folder import Folder
 from cgpi_ray.sweep.agenda import Agenda
+from cgpi_ray.sweep.estimate import Estimate
 from cgpi_ray.sweep.order import Order
 
-_LOG_SECONDS, _REDRAW_SECONDS = 15.0, 0.5
+_LOG_SECONDS, _POST_SECONDS, _REDRAW_SECONDS = 15.0, 5.0, 0.5
 
 
 def duration(seconds: float) -> str:
@@ -21,9 +23,12 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s" if minutes < 2 else f"{minutes:.0f} min" if hours < 2 else f"{hours:.1f} h"
 
 
-def _left(agenda: Agenda) -> tuple[int, int]:
-    steps, evaluations = zip(*map(agenda.left, agenda.searches), strict=True)
-    return sum(steps), sum(evaluations)
+def work_done(agenda: Agenda) -> str:
+    (steps, evaluations), (all_steps, all_evaluations) = agenda.left(), agenda.planned
+    return (
+        f"{all_steps - steps:,} of {all_steps:,} training steps, {all_evaluations - evaluations:,} of "
+        f"{all_evaluations:,} evaluations"
+    )
 
 
 class Terminal:
@@ -37,21 +42,22 @@ class Terminal:
         self._console.print(line, soft_wrap=True)
 
     def plan(self, order: Order, agenda: Agenda) -> None:
-        self.say(f"Plan for {order.name}: {order.request.budget_name} budget, in {order.folder.path}")
+        self.say(f"Plan for {order.request.name}: {order.request.budget_name} budget, in {order.folder.path}")
         for line in plan_lines(order.request):
             self.say(f"  {line}")
-        steps, evaluations = _left(agenda)
-        all_steps, all_evaluations = agenda.planned
+        self.say(f"  Already done: {work_done(agenda)}")
+
+    def estimate(self, cost: Estimate) -> None:
         self.say(
-            f"  Already done: {all_steps - steps:,} of {all_steps:,} training steps, "
-            f"{all_evaluations - evaluations:,} of {all_evaluations:,} evaluations"
+            f"  Estimated time: {duration(cost.wall_seconds)} on {cost.cores} of this machine's cores "
+            f"({cost.core_seconds / 3600:.3g} core-hours), and {cost.disk_bytes / 1e6:,.0f} MB of disk"
         )
 
     @contextmanager
-    def progress(self, agenda: Agenda) -> Iterator["_Progress"]:
+    def progress(self, folder: Folder, agenda: Agenda) -> Iterator["_Progress"]:
         columns = BarColumn(bar_width=16), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
         with Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal) as bar:
-            yield _Progress(self, bar, agenda)
+            yield _Progress(self, bar, folder, agenda)
 
     def results(self, sections: list[Section]) -> None:
         for section in sections:
@@ -67,23 +73,21 @@ class Terminal:
 
 
 class _Progress:
-    """A bar on a terminal, and an occasional line in a log."""
+    """A bar on a terminal, an occasional line in a log, and the news for `cgpi status`."""
 
-    def __init__(self, terminal: Terminal, bar: Progress, agenda: Agenda) -> None:
-        self._terminal, self._bar, self._agenda = terminal, bar, agenda
+    def __init__(self, terminal: Terminal, bar: Progress, folder: Folder, agenda: Agenda) -> None:
+        self._terminal, self._bar, self._folder, self._agenda = terminal, bar, folder, agenda
         self._task = bar.add_task("starting", total=1)
-        self._started = self._shown = time.monotonic()
+        self._started = self._shown = self._posted = self._logged = time.monotonic()
 
     def __call__(self, cores: int) -> None:
         now = time.monotonic()
-        # A log hears less often as a sweep goes on, down to once in ten minutes.
-        pause = min(max(_LOG_SECONDS, (now - self._started) / 20), 600) if self._bar.disable else _REDRAW_SECONDS
-        if now - self._shown < pause:
+        if now - self._shown < _REDRAW_SECONDS:
             return
         self._shown = now
         tally, (steps, evaluations), (all_steps, all_evaluations) = (
             self._agenda.tally,
-            _left(self._agenda),
+            self._agenda.left(),
             self._agenda.planned,
         )
         per_step = tally.training_seconds / max(tally.steps, 1)
@@ -98,5 +102,10 @@ class _Progress:
             f"{about} {duration(needed / cores)} left" if spent else "estimating the time left"
         )
         self._bar.update(self._task, completed=spent / (spent + needed) if spent else 0, description=text)
-        if self._bar.disable:
+        if now - self._posted > _POST_SECONDS:
+            self._posted = now
+            self._folder.post(text)
+        # A log hears less often as a sweep goes on, down to once in ten minutes.
+        if self._bar.disable and now - self._logged > min(max(_LOG_SECONDS, (now - self._started) / 20), 600):
+            self._logged = now
             self._terminal.say(f"  {duration(now - self._started)}: {text}")

@@ -4,7 +4,7 @@ from typing import Any
 
 from ray import tune
 
-from cgpi_ray.sweep.work import Parcel, Trainer, cause
+from cgpi_ray.sweep.work import Crash, Parcel, Trainer
 
 
 class UsfaTrainable(tune.Trainable):
@@ -19,10 +19,12 @@ class UsfaTrainable(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         try:
-            self._trainer = self._trainer or Trainer(self.config["job"])
+            if not self._trainer:
+                self.config["job"].shipment.install()
+                self._trainer = Trainer(self.config["job"])
             parcel = self._trainer.advance()
         except Exception as error:  # the process is sound, and a new one would take seconds to start
-            parcel = Parcel(crash=cause(error), last=True)
+            parcel = Parcel(crash=Crash.of(error), last=True)
         return {"parcel": parcel, "done": parcel.last}
 
     def cleanup(self) -> None:

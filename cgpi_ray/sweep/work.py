@@ -1,5 +1,6 @@
 """What workers do. They get and return bytes and tables, so they need no access to the study folder."""
 
+import socket
 import time
 import traceback
 from dataclasses import dataclass, field
@@ -10,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from cgpi_ray.bounds.values import value_floors
-from cgpi_ray.envs.environment import Environment
 from cgpi_ray.study.files import pack, unpack
+from cgpi_ray.study.origin import software
 from cgpi_ray.study.runs import Curve, Run
 from cgpi_ray.study.schedule import curve_steps, keeps_weights
-from cgpi_ray.transfer.methods import METHODS
+from cgpi_ray.sweep.shipment import Shipment, WrongCodeError
 from cgpi_ray.transfer.rollouts import NotFiniteError, Player, tuned_predictor
 from cgpi_ray.usfa.learner import DivergedError, Learner
 from cgpi_ray.usfa.mlp import Mlp, Weights
@@ -27,7 +28,7 @@ _REPORT_SECONDS = 1.0
 class Job:
     """Train `run` up to `until`, from `checkpoint` or else from the start."""
 
-    env: Environment
+    shipment: Shipment
     run: Run
     until: int
     checkpoint: bytes | None
@@ -36,6 +37,22 @@ class Job:
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Tune copies and keeps every trial's config. With one shared job, the driver can let go of the checkpoint."""
         return self
+
+
+@dataclass(frozen=True)
+class Crash:
+    cause: str
+    fatal: bool = False
+    """The worker is at fault, not the configuration, so recording a failure would distort the ranking."""
+
+    @classmethod
+    def of(cls, error: BaseException) -> Self:
+        if isinstance(error, WrongCodeError):
+            return cls(f"on {socket.gethostname()}, {error}", fatal=True)
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        return cls(
+            f"{type(error).__name__}: {' '.join(str(error).split())[:300]} ({Path(frame.filename).name}:{frame.lineno})"
+        )
 
 
 @dataclass(repr=False)
@@ -48,26 +65,20 @@ class Parcel:
     weights: dict[int, bytes] = field(default_factory=dict)
     checkpoint: bytes | None = None
     diverged: int | None = None
-    crash: str | None = None
+    software: dict[str, str] = field(default_factory=software)
+    crash: Crash | None = None
     last: bool = False
-
-
-def _require_unchanged(env: Environment, run: Run) -> None:
-    """A worker imports the environment's code afresh, and must not file another version's results under this key."""
-    if env.fingerprint() != run.env["fingerprint"]:
-        raise RuntimeError(f"env {env.name} behaves differently on this worker; was its code edited during the sweep?")
 
 
 class Trainer:
     def __init__(self, job: Job) -> None:
-        run = job.run
-        _require_unchanged(job.env, run)
+        run, env = job.run, job.shipment.open()
         self._job, sources = job, np.array(run.sources)
-        self.learner = Learner(job.env, sources, run.hyperparameters, seed=run.seed, fork=run.fork)
+        self.learner = Learner(env, sources, run.hyperparameters, seed=run.seed, fork=run.fork)
         if job.checkpoint:
             self.learner.restore(unpack(job.checkpoint))
             job.checkpoint = None
-        self._player = Player(tuned_predictor(self.learner.network), job.env, sources, None)
+        self._player = Player(tuned_predictor(self.learner.network), env, sources, None)
         self._stops = [step for step in reversed(curve_steps(job.until)) if step >= self.learner.steps]
         self._checkpointed = time.monotonic()
 
@@ -97,18 +108,16 @@ class Trainer:
 
 
 def play_targets(
-    env: Environment, run: Run, weights: Weights, lowest_rewards: list[float], targets: list[list[float]], episodes: int
-) -> tuple[pd.DataFrame, float]:
-    """One agent's returns under all methods, and the seconds that they took."""
-    _require_unchanged(env, run)
-    started = time.monotonic()
+    shipment: Shipment,
+    run: Run,
+    weights: Weights,
+    methods: tuple[str, ...],
+    lowest_rewards: list[float],
+    targets: list[list[float]],
+    episodes: int,
+) -> tuple[pd.DataFrame, float, dict[str, str]]:
+    """One agent's returns on the targets, the seconds that they took, and this worker's software."""
+    env, started = shipment.open(), time.monotonic()
     floors = value_floors(np.array(lowest_rewards), run.hyperparameters.gamma)
     player = Player(tuned_predictor(Mlp(weights, env.d)), env, np.array(run.sources), floors)
-    return player.returns(list(METHODS), np.array(targets), episodes), time.monotonic() - started
-
-
-def cause(error: BaseException) -> str:
-    """An error in one line, with the place that raised it."""
-    frames = traceback.extract_tb(error.__traceback__)
-    place = f" ({Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}{place}"
+    return player.returns(methods, np.array(targets), episodes), time.monotonic() - started, software()

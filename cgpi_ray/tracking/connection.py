@@ -1,46 +1,82 @@
 """Where MLflow is, and a client for it."""
 
+import logging
 import os
 import re
 import shlex
 import tempfile
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 from filelock import FileLock
 from mlflow import MlflowClient
 
+from cgpi_ray.settings.places import lasting
+
 _SQLITE, _DEFAULT_FILE = "sqlite:///", "mlflow.db"
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_URI = re.compile(r"(?P<scheme>.*?://)(?:(?P<login>.*)@)?(?P<place>[^?]*)(?:\?(?P<query>.*))?", re.DOTALL)
 
 
-def without_credentials(text: str) -> str:
-    return _CREDENTIALS.sub("", text)
+def runs_page(experiment: str) -> str:
+    """The bare experiment page would show MLflow's GenAI welcome instead."""
+    return f"#/experiments/{experiment}/runs?workflowType=machine_learning"
+
+
+def configurations_page(experiment: str, request: str) -> str:
+    only = quote(f"tags.level = 'configuration' and tags.`cgpi.request` = '{request}'")
+    return f"{runs_page(experiment)}&searchFilter={only}&orderByKey={quote('metrics.`source_score`')}&orderByAsc=false"
 
 
 class Address:
+    """Printing one never shows its credentials."""
+
     def __init__(self) -> None:
-        self._uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}{_DEFAULT_FILE}"
-        self._file = None
+        self._uri = self._shown = os.environ.get("MLFLOW_TRACKING_URI", "").strip() or f"{_SQLITE}{_DEFAULT_FILE}"
+        self.file, self._secrets = None, []
         if self._uri.startswith(_SQLITE) and not {"?", ":"} & set(self._uri.removeprefix(_SQLITE)):
             # MLflow keeps one store for each URI, so a relative one would go stale when the directory changes.
-            self._file = Path(self._uri.removeprefix(_SQLITE)).absolute()
-            self._uri = f"{_SQLITE}{self._file}"
+            self.file = lasting(self._uri.removeprefix(_SQLITE))
+            self._uri = self._shown = f"{_SQLITE}{self.file}"
+        elif parts := _URI.fullmatch(self._uri):
+            self._shown = parts["scheme"] + parts["place"]
+            # An error may quote them whole, decoded, or cut wherever a URL parser gave up.
+            hidden = f"{parts['login'] or ''}&{parts['query'] or ''}"
+            self._secrets = [
+                word for text in (hidden, unquote(hidden)) for word in re.split(r"[:/@&?#=]", text) if word
+            ]
 
     def __str__(self) -> str:
-        return without_credentials(self._uri)
+        return self._shown
 
-    def connect(self) -> MlflowClient:
-        if self._file and not self._file.exists():
-            _create_database(self._file)
+    def reason(self, error: Exception) -> str:
+        """The error in a short line that is safe to print."""
+        text = " ".join(str(error).replace(self._uri, self._shown).split())
+        for secret in sorted(self._secrets, key=len, reverse=True):
+            text = re.sub(re.escape(secret), "***", text, flags=re.IGNORECASE)
+        return text[:200]
+
+    def connect(self, *, create: bool = True) -> MlflowClient:
+        # MLflow's own warnings quote the URI in full.
+        for name in ("mlflow", "alembic", "urllib3"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+        if self.file and not self.file.exists():
+            if not create:
+                raise FileNotFoundError(f"there is no {self.file}")
+            _create_database(self.file)
         return MlflowClient(self._uri)
 
+    def artifact_folder(self, study_id: str) -> str | None:
+        """Beside a database file, wherever the command was run. A server chooses for itself."""
+        return (self.file.parent / "mlruns" / f"study-{study_id}").as_uri() if self.file else None
+
     def link(self, experiment: str) -> str:
-        """How to open an experiment's runs. The bare experiment page would show MLflow's GenAI welcome instead."""
-        page = f"/#/experiments/{experiment}/runs?workflowType=machine_learning"
+        """How to open an experiment's runs."""
         if self._uri.startswith(("http://", "https://")):
-            return f"{str(self).rstrip('/')}{page}"
-        store = "" if self._file == Path(_DEFAULT_FILE).absolute() else f" --backend-store-uri {shlex.quote(str(self))}"
-        return f"run `mlflow ui{store}` here, then open http://127.0.0.1:5000{page}"
+            return f"{self._shown.rstrip('/')}/{runs_page(experiment)}"
+        store = (
+            "" if self.file == Path(_DEFAULT_FILE).absolute() else f" --backend-store-uri {shlex.quote(self._shown)}"
+        )
+        return f"run `mlflow ui{store}` here, then open http://127.0.0.1:5000/{runs_page(experiment)}"
 
 
 def _create_database(file: Path) -> None:

@@ -2,16 +2,19 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
-from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
+from mlflow.exceptions import MlflowException
 
 from cgpi_ray.study.files import key_of
+from cgpi_ray.study.folder import Folder
+from cgpi_ray.tracking.connection import Address
 from cgpi_ray.tracking.nodes import Node
 
 _STUDY, _REQUEST, _NODE, _CURVE_END = "cgpi.study", "cgpi.request", "cgpi.node", "cgpi.curve_end"
+_STAMP = "cgpi.artifacts"
 _BATCH_METRICS = 900
 
 
@@ -32,24 +35,27 @@ class _Logged:
 
 
 class Experiment:
-    def __init__(self, client: MlflowClient, study_name: str, study_id: str, request: str) -> None:
-        self._client, self._request = client, request
-        self.id = self._find_or_create(study_name, study_id)
+    """Only the holder of the study's lock may use one."""
+
+    def __init__(self, address: Address, folder: Folder) -> None:
+        self._client = address.connect()
+        self.id = self._find_or_create(folder.manifest["name"], folder.manifest["id"], address)
+        self._requests: dict[str, dict[str, _Logged]] = {}
         # A study has one writer, so whatever still claims to be running was killed.
         for run in list(self._search("attributes.status = 'RUNNING'")):
-            client.set_terminated(run.info.run_id, "KILLED")
-        self._runs = {run.data.tags[_NODE]: _Logged.of(run) for run in self._search(f"tags.`{_REQUEST}` = '{request}'")}
+            self._client.set_terminated(run.info.run_id, "KILLED")
 
-    def _find_or_create(self, name: str, study_id: str) -> str:
+    def _find_or_create(self, name: str, study_id: str, address: Address) -> str:
         found = self._client.search_experiments(ViewType.ACTIVE_ONLY, filter_string=f"tags.`{_STUDY}` = '{study_id}'")
         if found:
             return found[0].experiment_id
-        title, copy = name, 1
-        while self._client.get_experiment_by_name(title):  # another study's, or one in the bin
-            copy += 1
-            title = f"{name} ({copy})"
+        # The id keeps it apart from another study of that name, also one in the bin or one being made this moment.
+        tags = {_STUDY: study_id, "mlflow.experimentKind": "custom_model_development"}
+        for title in (name, f"{name} ({study_id[:6]})"):
+            with suppress(MlflowException):
+                return self._client.create_experiment(title, address.artifact_folder(study_id), tags)
         return self._client.create_experiment(
-            title, tags={_STUDY: study_id, "mlflow.experimentKind": "custom_model_development"}
+            f"{name} ({study_id[:6]}, {time.strftime('%F %T')})", address.artifact_folder(study_id), tags
         )
 
     def _search(self, condition: str) -> Iterator[Run]:
@@ -60,11 +66,24 @@ class Experiment:
             if not (token := page.token):
                 return
 
-    def has(self, path: tuple[str, ...]) -> bool:
-        return key_of(path) in self._runs
+    def _runs(self, request: str) -> dict[str, _Logged]:
+        if request not in self._requests:
+            found = self._search(f"tags.`{_REQUEST}` = '{request}'")
+            self._requests[request] = {run.data.tags[_NODE]: _Logged.of(run) for run in found}
+        return self._requests[request]
 
-    def write(self, node: Node, artifacts: list[Path] | None = None) -> None:
-        logged = self._runs.get(key_of(node.path)) or self._create(node)
+    def has_finished(self, path: tuple[str, ...], stamp: str) -> bool:
+        return any(
+            self._search(
+                f"tags.`{_NODE}` = '{key_of(path)}' and tags.`{_STAMP}` = '{stamp}' and attributes.status = 'FINISHED'"
+            )
+        )
+
+    def write(self, node: Node) -> None:
+        logged = self._runs(node.path[0]).get(key_of(node.path)) or self._create(node)
+        if node.stamp != logged.tags.get(_STAMP):
+            for path, folder in node.artifacts.items():
+                self._client.log_artifact(logged.id, str(path), folder)
         now, end = int(time.time() * 1000), int(logged.tags.get(_CURVE_END, 0))
         # MLflow drops a resent point only if its timestamp is the same.
         metrics = [
@@ -76,7 +95,11 @@ class Experiment:
         metrics += [
             Metric(key, value, now, 0) for key, value in node.metrics.items() if logged.metrics.get(key) != value
         ]
-        wanted = node.tags | ({_CURVE_END: str(max(end, node.curve[-1][0]))} if node.curve else {})
+        wanted = (
+            node.tags
+            | ({_CURVE_END: str(max(end, node.curve[-1][0]))} if node.curve else {})
+            | ({_STAMP: node.stamp} if node.stamp else {})
+        )
         tags = {key: value for key, value in wanted.items() if logged.tags.get(key) != value}
         params = [Param(key, value) for key, value in node.params.items() if key not in logged.params]
         while len(metrics) > _BATCH_METRICS:
@@ -84,19 +107,20 @@ class Experiment:
             metrics = metrics[_BATCH_METRICS:]
         if metrics or params or tags:
             self._client.log_batch(logged.id, metrics, params, [RunTag(key, value) for key, value in tags.items()])
+        if "failure" in logged.tags and node.status == "FINISHED":  # a later command's retry succeeded
+            self._client.delete_tag(logged.id, "failure")
+            del logged.tags["failure"]
         logged.params |= node.params
         logged.tags |= tags
         logged.metrics |= node.metrics
-        for path in artifacts or []:
-            self._client.log_artifact(logged.id, str(path))
         self._set_status(logged, node.status)
 
     def _create(self, node: Node) -> _Logged:
-        tags = node.tags | {_REQUEST: self._request, _NODE: key_of(node.path)}
+        runs, tags = self._runs(node.path[0]), node.tags | {_REQUEST: node.path[0], _NODE: key_of(node.path)}
         if parent := node.path[:-1]:
-            tags["mlflow.parentRunId"] = self._runs[key_of(parent)].id
-        self._runs[tags[_NODE]] = _Logged.of(self._client.create_run(self.id, tags=tags, run_name=node.name))
-        return self._runs[tags[_NODE]]
+            tags["mlflow.parentRunId"] = runs[key_of(parent)].id
+        runs[tags[_NODE]] = _Logged.of(self._client.create_run(self.id, tags=tags, run_name=node.name))
+        return runs[tags[_NODE]]
 
     def _set_status(self, logged: _Logged, status: str) -> None:
         if status != logged.status:
@@ -104,6 +128,7 @@ class Experiment:
             logged.status = status
 
     def end_running(self, status: str) -> None:
-        for logged in self._runs.values():
-            if logged.status == "RUNNING":
-                self._set_status(logged, status)
+        for runs in self._requests.values():
+            for logged in runs.values():
+                if logged.status == "RUNNING":
+                    self._set_status(logged, status)

@@ -1,17 +1,24 @@
 """What each MLflow run should hold. The runs nest as sweep → configuration → seed."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from cgpi_ray.settings.numbers import written
+from cgpi_ray.settings.places import slug
+from cgpi_ray.settings.space import label
+from cgpi_ray.study.outputs import RequestFiles
 from cgpi_ray.study.request import Entry, Problem, Request
-from cgpi_ray.study.results import Outcome, Results, curve_rows
-from cgpi_ray.study.runs import Curve
+from cgpi_ray.study.results import Results
+from cgpi_ray.study.runs import RunFiles
 
+AGENT_FOLDER = "agent"
 _MAX_TARGET_NAME = 100
+_SMALL_OUTPUTS = ("report.html", "summary.csv", "differences.csv", "ranking.csv", "figures/", "tables/")
 
 
 @dataclass
@@ -24,73 +31,109 @@ class Node:
     tags: dict[str, str] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
     curve: list[tuple[int, dict[str, float]]] = field(default_factory=list)
+    artifacts: dict[Path, str | None] = field(default_factory=dict)
+    """Files, with the folder that each goes into."""
+    stamp: str = ""
+    """Changes when the artifacts do."""
 
 
-def sweep_node(name: str, request: Request) -> Node:
+def sweep_node(request: Request) -> Node:
     params = {key: str(value) for key, value in request.budget.model_dump().items()}
     params["env"] = ", ".join(problem.name for problem in request.problems)
-    params |= {f"space.{axis}": ",".join(map(written, values)) for axis, values in request.problems[0].space.items()}
-    title = f"{name} ({request.budget_name} budget, {request.key[:6]})"
-    return Node((request.key,), title, params=params, tags={"level": "sweep", "request": request.key})
+    params |= {
+        f"space.{axis}": ",".join(map(written, values))[:5000] for axis, values in request.problems[0].space.items()
+    }
+    tags = {"level": "sweep", "request": request.key, "command": request.command[:5000]}
+    tags |= {"mlflow.source.git.commit": request.commit} if request.commit else {}
+    return Node(
+        (request.key,), f"{request.name} ({request.budget_name} budget, {request.key[:6]})", params=params, tags=tags
+    )
 
 
 def config_node(request: Request, entry: Entry) -> Node:
-    env, settings = entry.problem.name, entry.run.hyperparameters
-    params = {"env": env} | {name: written(value) for name, value in settings}
-    name = f"{env} {entry.config}" if len(request.problems) > 1 else entry.config
-    return Node((request.key, f"{env} {entry.config}"), name, params=params, tags={"level": "configuration"})
+    problem, settings = entry.problem, entry.run.hyperparameters
+    params = {"env": problem.name} | {name: written(value) for name, value in settings}
+    varied = {
+        name: getattr(settings, name)
+        for name, values in problem.space.items()
+        if len(values) > 1 or name == "constraint"
+    }
+    name = f"{problem.name} " * (len(request.problems) > 1) + (label(varied) if varied else entry.config)
+    return Node((request.key, f"{problem.name} {entry.config}"), name, params=params, tags={"level": "configuration"})
 
 
-def seed_node(request: Request, entry: Entry, curve: Curve) -> Node:
+def seed_node(request: Request, entry: Entry, curve: Iterable[tuple[int, float, float]]) -> Node:
     parent, seed = config_node(request, entry), entry.run.seed
-    points = [(step, _finite({"source_return": value, "loss": loss})) for step, value, loss in curve_rows(curve)]
     return Node(
         (*parent.path, str(seed)),
         f"seed={seed}" if entry.role == "reported" else f"tuning seed={seed}",
         params=parent.params | {"seed": str(seed)},
         tags={"level": "seed", "role": entry.role, "run": entry.run.key},
-        curve=points,
+        curve=[(int(step), _finite({"source_return": value, "loss": loss})) for step, value, loss in curve],
     )
 
 
-def finished_nodes(
-    sweep: Node,
-    request: Request,
-    outcomes: Sequence[Outcome],
-    results: Results,
-    curves: dict[tuple[str, str, int], Curve],
-) -> Iterator[Node]:
-    """Every run of a finished request, parents first. The sweep's own comes last, as it vouches for the rest."""
-    summaries = dict(iter(results.summary[results.summary["metric"] == "iqm"].groupby(["env", "config"])))
-    scores = dict(iter(results.agent_scores.dropna(subset="score").groupby(["env", "config", "seed"])))
-    agents, ranking = results.agents.set_index(["env", "config", "seed"]), results.ranking.set_index(["env", "config"])
-    for outcome in outcomes:
-        env, targets, configs = outcome.problem.name, _target_names(outcome.problem), set()
-        for entry in outcome.entries:
-            if entry.config not in configs:
-                configs.add(entry.config)
-                node, summary = config_node(request, entry), summaries.get((env, entry.config), results.summary[:0])
-                node.status = "FINISHED"
-                node.metrics = _iqms(summary, "reported") | _iqms(summary, "tuning", "tuning_")
-                if (env, entry.config) in ranking.index:
-                    row = ranking.loc[env, entry.config]
-                    _conclude(node, {"source_score": row["source_score"], "rank": row["rank"]}, row["failure"])
-                    node.tags["winner"] = str(row["rank"] == 1).lower()
-                    if row["rank"] == 1:
-                        prefix = f"{_legal(env)}/" if len(outcomes) > 1 else ""
-                        sweep.metrics |= _iqms(summary, "reported", prefix)
-                        sweep.tags[f"{prefix}winning_config"] = entry.config
-                yield node
-            node, agent = seed_node(request, entry, curves[entry.place]), agents.loc[entry.place]
-            if (own := scores.get(entry.place)) is not None:
-                node.metrics = {f"score/{row.method}/{targets[row.task]}": row.score for row in own.itertuples()}
-                node.metrics |= {
-                    f"mean_score/{method}": score for method, score in own.groupby("method")["score"].mean().items()
+def finished_children(files: RequestFiles, request: Request, results: Results) -> Iterator[Node]:
+    """The runs below a finished sweep's own, parents first."""
+    config, agent = ["env", "config"], ["env", "config", "seed"]
+    summaries = _rows_by(results.summary[results.summary["metric"] == "iqm"], config)
+    ranks, scores, curves = (
+        _rows_by(results.ranking, config),
+        _rows_by(results.agent_scores, agent),
+        _rows_by(results.curves, agent),
+    )
+    targets = {problem.name: _target_names(problem) for problem in request.problems}
+    for key, agents in _rows_by(results.agents, config).items():
+        entries = [request.entry_of(row) for row in agents]
+        node = config_node(request, entries[0])
+        node.status, node.metrics = (
+            "FINISHED",
+            _iqms(summaries.get(key, []), "reported") | _iqms(summaries.get(key, []), "tuning", "tuning_"),
+        )
+        for rank in ranks.get(key, []):
+            _conclude(node, {"source_score": rank.source_score, "rank": rank.rank}, rank.failure)
+            node.tags["winner"] = str(rank.rank == 1).lower()
+        yield node
+        for row, entry in zip(agents, entries, strict=True):
+            node = seed_node(
+                request,
+                entry,
+                ((point.steps, point.source_return, point.loss) for point in curves.get(entry.place, [])),
+            )
+            node.metrics = _finite(
+                {
+                    f"score/{each.method}/{targets[row.env][each.task]}": each.score
+                    for each in scores.get(entry.place, [])
                 }
-            _conclude(node, {"source_score": agent["source_score"]}, agent["failure"])
+            )
+            _conclude(node, {"source_score": row.source_score}, row.failure)
+            if entry.role == "reported":
+                stored = RunFiles(files.folder, entry.run)
+                node.artifacts = dict.fromkeys(
+                    (stored.path / "run.json", stored.weights_path(entry.steps)), AGENT_FOLDER
+                )
+                node.stamp = entry.run.key
             yield node
-    sweep.status = "FINISHED"
-    yield sweep
+
+
+def finished_sweep(files: RequestFiles, request: Request, results: Results, stamp: str) -> Node:
+    node = sweep_node(request)
+    node.status, node.stamp = "FINISHED", stamp
+    outputs = (Path(name) for name in files.record["outputs"] if name.startswith(_SMALL_OUTPUTS))
+    node.artifacts = {files.path / name: name.parent.name or None for name in outputs}
+    for winner in results.ranking[results.ranking["rank"] == 1].itertuples():
+        prefix = f"{slug(winner.env)}/" * (len(request.problems) > 1)
+        summary = results.on(winner.env).of_arm("summary", winner.config)
+        node.metrics |= _iqms(summary[summary["metric"] == "iqm"].itertuples(), "reported", prefix)
+        node.tags[f"{prefix}winning_config"] = winner.config
+    return node
+
+
+def _rows_by(table: pd.DataFrame, columns: list[str]) -> dict[Any, list[Any]]:
+    groups: dict[Any, list[Any]] = {}
+    for key, row in zip(table[columns].itertuples(index=False, name=None), table.itertuples(), strict=True):
+        groups.setdefault(key, []).append(row)
+    return groups
 
 
 def _conclude(node: Node, metrics: dict[str, float], failure: str) -> None:
@@ -100,20 +143,20 @@ def _conclude(node: Node, metrics: dict[str, float], failure: str) -> None:
         node.tags["failure"] = failure
 
 
-def _iqms(summary: pd.DataFrame, role: str, prefix: str = "") -> dict[str, float]:
-    metrics = {}
-    for row in summary[summary["role"] == role].itertuples():
-        for suffix, value in (("", row.value), ("_low", row.low), ("_high", row.high)):
-            metrics[f"{prefix}iqm{suffix}/{row.targets}/{row.method}"] = value
-    return _finite(metrics)
+def _iqms(summary: Iterable[Any], role: str, prefix: str = "") -> dict[str, float]:
+    ends = (("", "value"), ("_low", "low"), ("_high", "high"))
+    return _finite(
+        {
+            f"{prefix}iqm{end}/{row.targets}/{row.method}": getattr(row, column)
+            for row in summary
+            if row.role == role
+            for end, column in ends
+        }
+    )
 
 
 def _finite(metrics: dict[str, float]) -> dict[str, float]:
     return {key: float(value) for key, value in metrics.items() if math.isfinite(value)}
-
-
-def _legal(text: str) -> str:
-    return "".join(character if character.isalnum() or character in "-_." else "_" for character in text)
 
 
 def _target_names(problem: Problem) -> list[str]:

@@ -47,7 +47,7 @@ def evaluate(
             predict = tuned_predictor(Mlp(psi.weights(), environment.d))
     known = source_tasks(sources, environment.d)
     discount = settings.changed({} if gamma is None else {"gamma": gamma}).gamma
-    bounded = any(METHODS[name].constrained for name in names)
+    bounded = any(METHODS[name].upper for name in names)
     floors = value_floors(environment.lowest_rewards(known), discount) if bounded else None
     with _one_thread(), torch.no_grad():
         return Player(predict, environment, known, floors).returns(names, tasks, count)

@@ -32,7 +32,7 @@ def tuned_predictor(network: Mlp) -> Predictor:
 
 
 class Player:
-    """Plays one agent. `floors` may be None if no constrained method is asked for."""
+    """Plays one agent. `floors` may be None if no method needs the upper bound."""
 
     def __init__(self, predict: Predictor, env: Environment, sources: np.ndarray, floors: np.ndarray | None) -> None:
         self._predict, self._env, self._sources = predict, env, sources
@@ -78,8 +78,7 @@ class Player:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Plays methods that act alike once, and counts the shares of each."""
         method, count = methods[0].acts_like, len(tasks)
-        policies = [np.tile(self._sources, (count, 1, 1))] * method.sources + [tasks[:, None]] * method.target
-        z = np.concatenate(policies, axis=1, dtype=np.float32)
+        z = self._policies(method, tasks)
         features, lengths = np.zeros(tasks.shape), np.zeros(count)
         shares, actions = np.zeros((len(methods), count, len(SHARES))), np.zeros(count, np.int64)
         obs = batch.reset(seeds.tolist())
@@ -106,6 +105,17 @@ class Player:
             raise UsageError(f"env {self._env.name} returned NaN or infinity in φ")
         return (features * tasks).sum(axis=1), shares / lengths[:, None]
 
+    def action(self, name: str, obs: np.ndarray, target: np.ndarray) -> int:
+        """One method's choice in one state."""
+        method, tasks = METHODS[name], target[None]
+        values = self._values(method.acts_like, obs[None], self._policies(method.acts_like, tasks), tasks)
+        return int(decide(method, *values)[0][0])
+
+    def _policies(self, method: Method, tasks: np.ndarray) -> np.ndarray:
+        """z (N, policies, d): the sources, then the target, each if needed."""
+        sources = [np.tile(self._sources, (len(tasks), 1, 1))] * (method.sources or method.upper)
+        return np.concatenate(sources + [tasks[:, None]] * method.target, axis=1, dtype=np.float32)
+
     def _values(self, method: Method, obs: np.ndarray, z: np.ndarray, tasks: np.ndarray) -> tuple[np.ndarray, ...]:
         """L, ψ(s, w')·w' and U. Those that the method does not use are empty."""
         psi = self._predict(obs, z)
@@ -116,7 +126,7 @@ class Player:
             lower = gpi_values(psi[:, : len(self._sources)], tasks)
         if method.target:
             own = gpi_values(psi[:, -1:], tasks)
-        if method.constrained:
+        if method.upper:
             assert self._bounds is not None
             upper = self._bounds.upper(psi[:, : len(self._sources)], tasks)
         return lower, own, upper

@@ -1,0 +1,31 @@
+"""Draws the appendix's figures from a study's stored scores: python analysis/figures.py STUDY FOLDER
+
+A starting point for a paper's own versions: each drawing holds an ordinary matplotlib figure.
+"""
+
+import sys
+from pathlib import Path
+
+from cgpi_ray import Study
+from cgpi_ray.report import transfer_figures
+from cgpi_ray.report.style import figure_style
+from cgpi_ray.settings.places import slug
+from cgpi_ray.study.results import Results
+
+study, folder = Study(sys.argv[1]), Path(sys.argv[2])
+folder.mkdir(parents=True, exist_ok=True)
+results = Results.read(study.files.path)
+
+with figure_style():
+    for env in results.envs:
+        own = results.on(env)
+        winner = own.arms[-1]
+        drawings = {
+            "6": transfer_figures.aggregates(own),
+            "9": transfer_figures.profiles(own, winner),
+            "10a": transfer_figures.gains(own, winner),
+            "10b": transfer_figures.bounding(own, winner),
+        }
+        for number, drawing in drawings.items():
+            for suffix, data in drawing.files().items():
+                (folder / f"{slug(env)}-figure-{number}.{suffix}").write_bytes(data)

@@ -1,0 +1,25 @@
+"""Tabulates a study's stored scores under both kinds of interval: python analysis/tables.py STUDY FOLDER
+
+The stratified one is there for comparison with published tables.
+"""
+
+import sys
+from pathlib import Path
+
+from cgpi_ray import Study, aggregate
+from cgpi_ray.report.sections import Section, estimate_text
+from cgpi_ray.report.tables import table_files
+from cgpi_ray.settings.places import slug
+from cgpi_ray.study.scoring import target_sets
+
+study, folder = Study(sys.argv[1]), Path(sys.argv[2])
+folder.mkdir(parents=True, exist_ok=True)
+
+for (env, config), reported in study.agent_scores.query("role == 'reported'").groupby(["env", "config"]):
+    for targets, scores in target_sets(reported):
+        for interval in ("agents", "stratified"):
+            rows = aggregate(scores, interval)
+            rows["text"] = [estimate_text(row.value, row.low, row.high) for row in rows.itertuples()]
+            table = rows.pivot_table("text", "method", "metric", aggfunc="first", sort=False).reset_index()
+            for suffix, data in table_files(Section("", "", table, [])).items():
+                (folder / f"{slug(env)}-{slug(config)}-{targets}-{interval}.{suffix}").write_bytes(data)

@@ -1,0 +1,1 @@
+"""The `cgpi` command, which works on study folders."""

@@ -1,0 +1,77 @@
+"""The commands and their flags. Each command's module is loaded only when it is called."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from cgpi_ray.settings.commandline import Parser, one_line_errors
+from cgpi_ray.sweep.flags import FIELDS
+
+
+def _parser() -> Parser:
+    parser = Parser(prog="cgpi", description="Works on study folders.", allow_abbrev=False)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, text: str, *, study: bool = True, request: bool = False, **flags: str) -> Parser:
+        own = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        if study:
+            own.add_argument("study", type=Path, metavar="STUDY", help="a study folder")
+        if request:
+            own.add_argument("--request", metavar="KEY", help="one of the study's requests (default: the latest)")
+        for flag, help_text in flags.items():
+            own.add_argument(f"--{flag}", help=help_text)
+        return own
+
+    env = "the environment, as an id or module:factory, if the sweep made it with a function"
+    command("status", "show how far a study is, also while it runs")
+    command(
+        "report",
+        "write report.html with its figures and tables; provisional while the sweep is unfinished",
+        request=True,
+    )
+    compare = command(
+        "compare", "score several studies on one scale", study=False, out="the folder to write (default: comparison)"
+    )
+    compare.add_argument("studies", nargs="+", metavar="STUDY", help="study folders, each optionally as STUDY@REQUEST")
+    shared: dict[str, Any] = {name: FIELDS[name][1] for name in ("targets", "methods", "episodes", "address", "cpus")}
+    command(
+        "evaluate",
+        "play the reported agents on new targets, methods or episodes, without training",
+        request=True,
+        env=env,
+        **shared,
+    )
+    command(
+        "render",
+        "make a GIF of methods side by side on one target",
+        request=True,
+        target="the task, as in 1,-1,-1,1 (default: where CGPI-T and GPI-T differ most)",
+        methods="default: GPI-S,GPI-T,CGPI-T",
+        seed="the agent (default: 0)",
+        config="its configuration (default: the winner)",
+        env=f"one of the study's environments; or {env}",
+        episode="the evaluation episode (default: 0)",
+        steps="show only this many steps",
+        out="the file to write (default: render.gif)",
+    )
+    export = command("export", "make a small, movable copy with the results and final weights")
+    export.add_argument(
+        "destination", nargs="?", type=Path, metavar="DESTINATION", help="a new folder (default: STUDY-export)"
+    )
+    export.add_argument("--out", type=Path, help="the same as DESTINATION")
+    command("sync", "rebuild the study's MLflow experiment from the folder")
+    command(
+        "doctor", "check the cluster, versions, MLflow, disk and renderer", study=False, address=FIELDS["address"][1]
+    )
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    with one_line_errors():
+        arguments = vars(_parser().parse_args(argv))
+        if str(Path.cwd()) not in sys.path:
+            sys.path.append(str(Path.cwd()))  # for module:name, as under `python -m`
+        name = arguments.pop("command")
+        getattr(importlib.import_module(f"cgpi_ray.cli.{name}"), name)(**arguments)

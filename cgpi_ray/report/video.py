@@ -1,0 +1,74 @@
+"""A GIF of several methods playing one target side by side."""
+
+import io
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import gymnasium
+import numpy as np
+from PIL import Image, ImageColor, ImageDraw, ImageFont
+
+from cgpi_ray.envs.environment import Environment
+from cgpi_ray.report.style import INK, look
+from cgpi_ray.settings.numbers import written
+from cgpi_ray.transfer.rollouts import Player
+
+MAX_STEPS = 2000
+_PANEL, _CAPTION, _FOOT, _COLUMNS = 240, 30, 26, 3
+_FASTEST_FPS = 25
+
+
+def _play(
+    player: Player, world: gymnasium.Env, method: str, target: np.ndarray, episode: int
+) -> Iterator[tuple[gymnasium.Env, float]]:
+    """The environment and the return so far, before the first step and after each."""
+    obs, total, ended = world.reset(seed=episode)[0], 0.0, False
+    yield world, total
+    while not ended:
+        obs, phi, terminated, truncated, _ = world.step(player.action(method, np.asarray(obs), target))
+        total, ended = total + float(np.asarray(phi) @ target), terminated or truncated
+        yield world, total
+
+
+def side_by_side(
+    player: Player, env: Environment, methods: Sequence[str], target: np.ndarray, episode: int, steps: int
+) -> tuple[bytes, list[float]]:
+    """The GIF, and each method's return over the steps shown."""
+    films, totals, font = [], [], ImageFont.load_default(14)
+    for method in methods:
+        with env.make_for_rendering() as world:
+            fps = world.metadata.get("render_fps", 10)
+            stride, film = max(1, round(fps / _FASTEST_FPS)), []
+            for step, (_, total) in enumerate(islice(_play(player, world, method, target, episode), steps + 1)):
+                if step % stride == 0:
+                    film.append(_panel(np.asarray(world.render()), method, total, font))
+        films.append(film)
+        totals.append(total)
+
+    columns = len(methods) if len(methods) <= 4 else _COLUMNS
+    height = _PANEL + _CAPTION
+    size, frames = (columns * _PANEL, -(-len(methods) // columns) * height + _FOOT), []
+    for index in range(max(map(len, films))):
+        frame = Image.new("RGB", size, "white")
+        for position, film in enumerate(films):
+            frame.paste(film[min(index, len(film) - 1)], (position % columns * _PANEL, position // columns * height))
+        foot = f"w = ({', '.join(map(written, target.tolist()))})   step {index * stride}"
+        ImageDraw.Draw(frame).text((size[0] / 2, size[1] - _FOOT / 2), foot, INK, font, anchor="mm")
+        frames.append(frame)
+    palette, gif = frames[0].quantize(128), io.BytesIO()
+    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+    first.save(gif, "GIF", save_all=True, append_images=rest, duration=round(1000 * stride / fps), loop=0)
+    return gif.getvalue(), totals
+
+
+def _panel(
+    picture: np.ndarray, method: str, total: float, font: ImageFont.FreeTypeFont | ImageFont.ImageFont
+) -> Image.Image:
+    panel, scene = Image.new("RGB", (_PANEL, _PANEL + _CAPTION), "white"), Image.fromarray(picture)
+    scene.thumbnail((_PANEL - 8, _PANEL - 8))
+    panel.paste(scene, ((_PANEL - scene.width) // 2, _CAPTION + (_PANEL - scene.height) // 2))
+    pen = ImageDraw.Draw(panel)
+    pen.rectangle((4, _CAPTION - 4, _PANEL - 5, _CAPTION), ImageColor.getrgb(look(method)["color"]))
+    pen.text((6, _CAPTION - 8), method, INK, font, anchor="ls")
+    pen.text((_PANEL - 6, _CAPTION - 8), f"return {total:z.1f}", INK, font, anchor="rs")
+    return panel

@@ -1,0 +1,95 @@
+"""From episode returns to scores and their statistics. Frames here have a `task` column: the target's index."""
+
+from collections.abc import Iterable, Iterator
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from cgpi_ray.envs.tasks import is_harsh, task_columns
+from cgpi_ray.stats.aggregates import aggregate
+from cgpi_ray.stats.differences import differences
+from cgpi_ray.stats.normalisation import normalised, scale_of
+from cgpi_ray.transfer.methods import SHARES, THE_SIX
+
+_AGENT = ["config", "role", "seed", "steps"]
+_ESTIMATE = ["metric", "value", "low", "high"]
+# The interval needs only a standard error, which this many resamples give to 2%.
+_SIDE_RESAMPLES = 2000
+
+
+def score_tables(
+    targets: np.ndarray, reported: pd.DataFrame, others: Iterable[pd.DataFrame] = ()
+) -> dict[str, pd.DataFrame]:
+    """`reported` holds the reported agents' final episodes, and sets the scale. `others` are only scored on it."""
+    w = task_columns(targets.shape[1])
+    tasks = pd.DataFrame(targets, columns=w).assign(harsh=is_harsh(targets))
+    scale = scale_of(reported[reported["method"].isin(THE_SIX)])
+
+    def scored(returns: pd.DataFrame) -> pd.DataFrame:
+        return returns.assign(score=normalised(returns, scale))
+
+    def per_target(returns: pd.DataFrame) -> pd.DataFrame:
+        groups = scored(returns).groupby([*_AGENT, "method", "task"], sort=False)
+        return groups[["episode_return", "score", *SHARES]].mean().reset_index()
+
+    final = per_target(reported).join(tasks, on="task")
+    every = pd.concat([final[final.columns.drop(tasks.columns)], *map(per_target, others)], ignore_index=True).join(
+        tasks, on="task"
+    )
+    is_earlier = (every.index >= len(final)) & (every["role"] == "reported")
+    summary = pd.concat([_summary(final, 10_000), _summary(every[every["role"] == "tuning"], _SIDE_RESAMPLES)])
+    transfer = pd.concat([_summary(every[is_earlier], _SIDE_RESAMPLES), summary[summary["role"] == "reported"]])
+    return {
+        "scores": scored(reported)[
+            ["config", "seed", "steps", "method", *w, "episode", "episode_return", "score", *SHARES]
+        ],
+        "agent_scores": every.loc[
+            ~is_earlier, [*_AGENT, "method", "task", *w, "harsh", "episode_return", "score", *SHARES]
+        ],
+        "summary": summary,
+        "differences": _differences(final),
+        "transfer": transfer.drop(columns="role").sort_values("steps", kind="stable"),
+        "scale": tasks.join(scale).reset_index(names="task"),
+    }
+
+
+def target_sets(agent_scores: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    """All targets and the harsh ones, without those that separate nothing."""
+    scores = agent_scores.dropna(subset="score")
+    return ((name, chosen) for name, chosen in (("all", scores), ("harsh", scores[scores["harsh"]])) if len(chosen))
+
+
+def _stacked(parts: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
+    return (pd.concat(parts) if parts else pd.DataFrame()).reindex(columns=columns)
+
+
+def _summary(agent_scores: pd.DataFrame, resamples: int) -> pd.DataFrame:
+    parts = [
+        aggregate(chosen, resamples=resamples).assign(
+            config=config, role=role, steps=steps, seeds=scores["seed"].nunique(), targets=name
+        )
+        for (config, role, steps), scores in agent_scores.groupby(["config", "role", "steps"], sort=False)
+        for name, chosen in target_sets(scores)
+    ]
+    return _stacked(parts, ["config", "role", "steps", "seeds", "targets", "method", *_ESTIMATE])
+
+
+def _differences(final: pd.DataFrame) -> pd.DataFrame:
+    """Between the methods of each configuration, and between configurations under each method."""
+    code, arms = pd.MultiIndex.from_frame(final[["config", "method"]]).factorize()
+    pairs = [
+        (second, first)
+        for first, second in combinations(range(len(arms)), 2)
+        if set(enumerate(arms[first])) & set(enumerate(arms[second]))
+    ]
+    parts = []
+    for name, chosen in target_sets(final.assign(method=code)):
+        table = differences(chosen, pairs)
+        (config, method), (versus_config, versus) = (
+            zip(*arms[table[side]], strict=True) for side in ("method", "versus")
+        )
+        parts.append(
+            table.assign(targets=name, config=config, method=method, versus_config=versus_config, versus=versus)
+        )
+    return _stacked(parts, ["targets", "config", "method", "versus_config", "versus", *_ESTIMATE])

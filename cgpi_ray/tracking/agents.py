@@ -1,0 +1,29 @@
+"""`load_agent`: a reported agent, back from its MLflow run."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from mlflow.exceptions import MlflowException
+
+from cgpi_ray.settings.errors import UsageError
+from cgpi_ray.settings.hyperparameters import Hyperparameters
+from cgpi_ray.study.files import unpack
+from cgpi_ray.tracking.connection import Address
+from cgpi_ray.tracking.nodes import AGENT_FOLDER
+from cgpi_ray.usfa.agent import Agent
+
+
+def load_agent(run_id: str) -> Agent:
+    """`run_id` is that of a `seed=N` run. The study folder is not needed."""
+    address = Address()
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            folder = Path(address.connect(create=False).download_artifacts(run_id.strip(), AGENT_FOLDER, scratch))
+            run, (weights,) = json.loads((folder / "run.json").read_bytes()), folder.glob("weights-*")
+        except (MlflowException, OSError) as error:
+            raise UsageError(
+                f"run {run_id} at {address} holds no agent ({address.reason(error)}); choose a run named seed=N"
+            ) from None
+        return Agent(unpack(weights.read_bytes()), np.array(run["sources"]), Hyperparameters(**run["hyperparameters"]))
