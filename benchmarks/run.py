@@ -6,7 +6,7 @@ import sys
 
 import torch
 
-PARTS = ("training", "evaluation", "bounds", "sweep")
+PARTS = ("training", "evaluation", "bounds", "reporting", "sweep")
 
 if __name__ == "__main__":
     torch.set_num_threads(1)

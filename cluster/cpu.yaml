@@ -33,7 +33,9 @@ head_start_ray_commands:
 worker_start_ray_commands:
   - python -m cgpi_ray.cluster.node ray start --address=$RAY_HEAD_IP:6379 --node-ip-address=$CGPI_NODE_IP
 
-# Ray fills in none of these for an external provider. The two worker counts follow worker_ips.
+# Ray fills in none of these for an external provider. The adapter derives the first three from worker_ips.
+available_node_types: {any: {node_config: {}, resources: {}}}
+head_node_type: any
 max_workers: 0
 idle_timeout_minutes: 5
 upscaling_speed: 1000

@@ -15,6 +15,10 @@ from cgpi_ray.sweep.work import Trainer, play_targets
 SMALL = {"hidden": 16, "replay_size": 32, "batch_size": 4, "target_period": 20}
 
 
+class PowerCut(BaseException):
+    pass
+
+
 def small_sweep(space=None, **fields):
     space = SMALL | ({"lr": [1e-3, 1e-2]} if space is None else space)
     return Sweep(
@@ -30,8 +34,10 @@ def run_inline(space=None, *, order_seed=0, alter=lambda goal, parcel: parcel, *
         files = RequestFiles(order.folder, order.request.key)
         files.begin(order.request)
         while not agenda.is_over:
-            queue = rng.choice([queue for queue in (agenda.to_train, agenda.to_evaluate) if queue])
-            rng.shuffle(queue)
+            queue = agenda.to_evaluate or agenda.to_train
+            if order_seed is not None:
+                queue = rng.choice([queue for queue in (agenda.to_train, agenda.to_evaluate) if queue])
+                rng.shuffle(queue)
             goal = queue.popleft()
             if queue is agenda.to_evaluate:
                 agenda.receive_returns(goal, *play_targets(*agenda.evaluation(goal, order.shipments)))

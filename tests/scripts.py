@@ -3,6 +3,8 @@
 import os
 import re
 import shutil
+import signal
+import socket
 import subprocess
 import sys
 import time
@@ -21,12 +23,13 @@ def write_script(env="Walk", **fields):
     shutil.copy(ROOT / "tests/toys.py", "toys.py")
     fields = {
         "name": "test",
-        "space": SMALL | {"lr": [1e-3, 1e-2]},
+        "space": {"lr": [1e-3, 1e-2]},
         "steps": 300,
         "seeds": 3,
         "episodes": 2,
         "out": "study",
     } | fields
+    fields["space"] = SMALL | fields["space"]
     Path("sweep.py").write_text(f"import cgpi_ray, toys\ncgpi_ray.Sweep(env=toys.{env}, **{fields!r}).main()\n")
 
 
@@ -52,6 +55,18 @@ def work_of(out):
     return int(re.search(r"Finished in .*: ([\d,]+) training steps", out)[1].replace(",", ""))
 
 
+def checkpoints(study="study"):
+    """Each run's, oldest first."""
+    runs = {}
+    for path in sorted(Path(study).glob("runs/*/checkpoint-*"), key=lambda path: int(path.stem.split("-")[1])):
+        runs.setdefault(path.parent, []).append(path)
+    return runs
+
+
+def stored_steps(study="study"):
+    return sum(int(paths[-1].stem.split("-")[1]) for paths in checkpoints(study).values())
+
+
 def wait_until(condition, seconds=TIMEOUT):
     deadline = time.monotonic() + seconds
     while not condition():
@@ -71,3 +86,30 @@ def mlflow_runs(uri=None):
     client = MlflowClient(uri or f"sqlite:///{Path('mlflow.db').absolute()}")
     (experiment,) = (each for each in client.search_experiments() if each.name != "Default")
     return client, list(client.search_runs([experiment.experiment_id]))
+
+
+class MlflowServer:
+    """A plain `mlflow ui` in the current folder, on a free loopback port."""
+
+    def __enter__(self):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        command = [sys.executable, "-m", "mlflow", "ui", "--port", str(port), "--workers", "1"]
+        lean = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+        self.process = subprocess.Popen(command, env=lean, start_new_session=True, stderr=subprocess.DEVNULL)
+        self.uri = f"http://127.0.0.1:{port}"
+        self.client = MlflowClient(self.uri)
+
+        def listening():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        wait_until(listening)
+        return self
+
+    def signal(self, number):
+        os.killpg(self.process.pid, number)
+
+    def __exit__(self, *_):
+        self.signal(signal.SIGKILL)
+        self.process.wait()

@@ -11,7 +11,7 @@ import psutil
 import pytest
 from inline import run_inline
 from machines import BRIDGE, HOME, Machine, sh
-from scripts import ROOT, TIMEOUT, mlflow_runs, run, wait_until, work_of, write_script
+from scripts import ROOT, TIMEOUT, checkpoints, mlflow_runs, run, stored_steps, wait_until, work_of, write_script
 from toys import Walk
 
 pytestmark = pytest.mark.cluster
@@ -158,13 +158,10 @@ def test_the_head_dies_and_comes_back_and_then_a_worker_dies_for_good(lab, monke
     stage(lab.head, "faults", monkeypatch, "LoggedWalk", checkpoint_seconds=0, files=["pay.txt"], **fields)
     Path("pay.txt").write_text("1")
     sweep = lab.head.start("cd faults; python sweep.py")
-    wait_until(lambda: len({path.parent for path in Path("study").glob("runs/*/checkpoint-*")}) >= 3)
+    wait_until(lambda: len(checkpoints()) >= 3)
     lab.head.pull_the_plug()
     sweep.communicate()
-    stored = sum(
-        max(int(path.stem.split("-")[1]) for path in folder.glob("checkpoint-*"))
-        for folder in {path.parent for path in Path("study").glob("runs/*/checkpoint-*")}
-    )
+    stored = stored_steps()
 
     lab.head.boot()
     ray_up(lab, 2)

@@ -64,6 +64,19 @@ def test_hand_computed_decisions():
     assert [decide(METHODS[name], lower, own, upper)[0] for name in ("GPI-S", "GPI-T", "GPI-ST")] == [1, 0, 0]
 
 
+def test_the_ablations_use_one_bound_each():
+    lower, own, upper = np.array([[[1.0, 4, 0]], [[9, 2, 3]], [[1, 5, 5]]])
+    chosen = [decide(METHODS[name], lower, own, upper)[0] for name in ("CGPI-T-lower", "CGPI-T-upper", "CGPI-T")]
+    assert chosen == [0, 2, 1]
+    agent = cgpi_ray.train("scavenger-2", steps=1000)
+    alone, together = (
+        cgpi_ray.evaluate(agent, "scavenger-2", names) for names in (["CGPI-T-lower"], ["GPI-ST", "CGPI-T-upper"])
+    )
+    assert alone["episode_return"].tolist() == together.query("method == 'GPI-ST'")["episode_return"].tolist()
+    assert not alone["upper_bounded"].any()
+    assert not together["lower_bounded"].any()
+
+
 def test_exact_successor_features_are_never_overruled():
     mdp = RandomMdp(3, 2, low=-1, gamma=0.8, terminates=True)
     results = cgpi_ray.evaluate(

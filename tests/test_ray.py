@@ -1,20 +1,19 @@
 """Whole sweeps on the real Ray and MLflow."""
 
-import os
 import re
-import signal
+import shutil
 import subprocess
 import sys
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import pytest
 from inline import run_inline
-from scripts import is_gone, mlflow_runs, run, start, wait_until, write_script
+from mlflow import MlflowClient
+from scripts import mlflow_runs, run, start, work_of, write_script
 
 from cgpi_ray import Study
+from cgpi_ray.cluster.session import cluster_address
 
 pytestmark = pytest.mark.usefixtures("own_ray")
 
@@ -49,7 +48,7 @@ def test_a_sweep_from_plan_to_mlflow():
         assert logged == [row.value, row.low, row.high]
     (seed,) = (each for each in runs if each.info.run_name == "seed=1")
     winner = by_id[seed.data.tags["mlflow.parentRunId"]]
-    assert (winner.info.run_name, winner.data.tags["winner"]) == (study.ranking["config"][0], "true")
+    assert (winner.info.run_name, winner.data.tags["winner"]) == (study.ranking["config"][0].split()[1], "true")
     assert seed.data.params.items() >= {"seed": "1", "hidden": "16", "gamma": "0.9"}.items()
     for row in study.agent_scores.query("seed == 1").itertuples():
         assert seed.data.metrics[f"score/{row.method}/{row.w0:g}_{row.w1:g}"] == row.score
@@ -69,53 +68,35 @@ def test_a_sweep_from_plan_to_mlflow():
     assert [each.to_dictionary() for each in mlflow_runs()[1]] == [each.to_dictionary() for each in runs]
 
 
-def test_ctrl_c_and_kill_9_resume_to_the_same_bytes():
-    fields = {"steps": 70_000, "seeds": 1, "tuning_seeds": 1, "search": "halving"}
-    write_script(checkpoint_seconds=0, **fields)
-    for stop in (lambda pid: os.killpg(pid, signal.SIGINT), lambda pid: os.kill(pid, signal.SIGKILL)):
-        before = set(Path("study").glob("runs/*/checkpoint-*"))
-        with start("--cpus", "2") as driver:
-            wait_until(
-                lambda before=before: (
-                    set(Path("study").glob("runs/*/checkpoint-*")) - before or driver.poll() is not None
-                )
-            )
-            children = psutil.Process(driver.pid).children(recursive=True)
-            agents = [
-                child
-                for child in children
-                if "agent" in " ".join(child.cmdline()).lower() and "raylet" not in child.name()
-            ]
-            stop(driver.pid)
-            _, err = driver.communicate()
-        assert (driver.returncode, err) in [(130, "Interrupted. Run the same command to continue.\n"), (-9, "")]
-        for agent in agents:  # idle, but they spend a minute looking for their head before they exit
-            with suppress(psutil.NoSuchProcess):
-                agent.kill()
-        wait_until(lambda children=children: all(map(is_gone, children)))
-    assert "Already done: 0 of" not in run("--cpus", "1")
-    assert scores() == run_inline(out="inline", **fields).files["scores.csv"]
-    client, runs = mlflow_runs()
-    assert [each.info.status for each in runs] == ["FINISHED"] * (1 + 2 + 3)
-    logged = [point.step for each in runs for point in client.get_metric_history(each.info.run_id, "source_return")]
-    assert sorted(logged) == sorted(Study("study").curves["steps"])
+def test_evaluating_an_export_trains_nothing_and_equals_a_straight_run():
+    space = {"constraint": [0.1, 1]}
+    first = run_inline(space, out="original")
+    cgpi = str(Path(sys.executable).with_name("cgpi"))
+    run("export", "original", "study", script=cgpi)
+    shutil.rmtree("original")
+    write_script()
+    out = run(
+        "evaluate",
+        "study",
+        "--targets",
+        "-1,2; 0.5,0",
+        "--episodes=3",
+        "--methods=cgpi-t-upper",
+        "--env=toys:Walk",
+        script=cgpi,
+    )
+    assert work_of(out) == 0
+    assert (
+        scores()
+        == run_inline(space, targets=[[-1, 2], [0.5, 0]], episodes=3, methods=["CGPI-T-upper"], out="inline").files[
+            "scores.csv"
+        ]
+    )
+    assert "CGPI-T-upper" in Study("study").summary["method"].tolist()
+    assert Study("study", first.request.key).scores.equals(first.results.scores)
 
 
-def test_killed_workers_are_replaced_and_mlflow_catches_up(tmp_path):
-    write_script("FragileWalk")
-    for victim in ("trainer", "evaluator"):
-        Path(victim).touch()
-    out = run("--cpus", "2", KILL_NOTES=str(tmp_path), MLFLOW_TRACKING_URI="http://user:secret@127.0.0.1:1")
-    assert not Path("trainer").exists()
-    assert not Path("evaluator").exists()
-    assert out.count("MLflow at http://127.0.0.1:1 failed") == 1
-    assert "secret" not in out
-    assert scores().replace(b"FragileWalk", b"Walk") == run_inline(out="inline").files["scores.csv"]
-    run(KILL_NOTES=str(tmp_path))
-    assert len(mlflow_runs()[1]) == 10
-
-
-def test_it_joins_a_running_cluster_and_leaves_it_running():
+def test_two_sweeps_share_a_running_cluster_and_one_mlflow_database():
     # As `ray start` would, but without its usage report, and ended by its own process rather than by name.
     head = """
 import sys, ray
@@ -131,8 +112,13 @@ with ray_session(None, 2):
         [sys.executable, "-c", head], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as cluster:
         address = cluster.stdout.readline().strip()
+        other = start("--out", "other", "--sources", "cube")
         out = run()
-        assert cluster.communicate()[0] == "2 2.0\n"
+        assert (other.communicate()[1], other.returncode) == ("", 0)
+        assert cluster.communicate()[0] == "3 2.0\n"
     assert f"Running on the Ray cluster at {address}" in out
     assert scores() == run_inline(out="inline").files["scores.csv"]
-    assert "private Ray" in run("--seeds", "4"), "the note of a cluster that has ended must not be followed"
+    assert Path("other/scores.csv").read_bytes() == run_inline(out="inline", sources="cube").files["scores.csv"]
+    client = MlflowClient(f"sqlite:///{Path('mlflow.db').absolute()}")
+    assert sorted(len(client.search_runs([each.experiment_id])) for each in client.search_experiments()) == [0, 10, 10]
+    assert cluster_address(None) is None, "the note of a cluster that has ended must not be followed"

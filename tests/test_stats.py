@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from cgpi_ray import UsageError, aggregate
+from cgpi_ray import UsageError, aggregate, differences, performance_profiles
 from cgpi_ray.stats.normalisation import normalised, scale_of
+from cgpi_ray.sweep.ranking import Ranking
 
 
 def table(matrix, method="m"):
@@ -49,17 +50,76 @@ def test_the_stratified_interval_equals_scipys_bootstrap():
     assert (iqm["low"], iqm["high"]) == pytest.approx(expected.confidence_interval, abs=0.01)
 
 
+def simulated(rng, studies, seeds, correlation):
+    """Skewed scores on 16 tasks of different difficulty, with this correlation between an agent's tasks."""
+    shared, own = rng.normal(size=(studies, seeds, 1)), rng.normal(size=(studies, seeds, 16))
+    return stats.norm.cdf(np.linspace(-0.5, 1.5, 16) + correlation**0.5 * shared + (1 - correlation) ** 0.5 * own)
+
+
 @pytest.mark.parametrize("correlation", [0, 0.3])
-@pytest.mark.parametrize("seeds", [3, 4, 16])
-def test_the_default_interval_holds_the_truth(seeds, correlation):
+@pytest.mark.parametrize("seeds", [3, 4, 8, 16])
+def test_the_default_interval_holds_the_truth_and_is_not_wasteful(seeds, correlation):
     rng = np.random.default_rng(0)
-    studies = correlation**0.5 * rng.normal(size=(500, seeds, 1)) + (1 - correlation) ** 0.5 * rng.normal(
-        size=(500, seeds, 16)
-    )
-    iqm = aggregate(pd.concat(table(matrix, index) for index, matrix in enumerate(studies)), resamples=300).query(
-        "metric == 'iqm'"
-    )
-    assert 0.9 <= ((iqm["low"] <= 0) & (iqm["high"] >= 0)).mean() <= 0.99
+    truth = stats.trim_mean(simulated(rng, 1, 200_000, correlation), 0.25, axis=None)
+    studies = pd.concat(table(matrix, index) for index, matrix in enumerate(simulated(rng, 600, seeds, correlation)))
+    iqm = aggregate(studies, resamples=300).query("metric == 'iqm'")
+    assert ((iqm["low"] <= truth) & (truth <= iqm["high"])).mean() >= 0.9
+    if seeds == 16:
+        estimates = stats.trim_mean(simulated(rng, 5000, seeds, correlation).reshape(5000, -1), 0.25, axis=1)
+        assert (iqm["high"] - iqm["low"]).mean() <= 1.3 * np.ptp(np.quantile(estimates, [0.025, 0.975]))
+
+
+def test_differences_are_paired():
+    base, noise = np.random.default_rng(0).normal(size=(2, 6, 5))
+    better = base + 0.1 + 0.01 * noise
+    scores = pd.concat([table(base, "base"), table(better, "better")])
+    mean = differences(scores, resamples=100_000).set_index("metric").loc["mean"]
+    expected = stats.ttest_rel(better.mean(axis=1), base.mean(axis=1)).confidence_interval()
+    assert (mean["method"], mean["versus"]) == ("better", "base")
+    assert (mean["low"], mean["high"]) == pytest.approx(expected, abs=1e-4)
+    strangers = scores.assign(seed=scores["seed"] + 10 * (scores["method"] == "better"))
+    assert differences(strangers).set_index("metric").loc["mean", "low"] < 0
+
+
+@pytest.mark.parametrize("interval", ["agents", "stratified"])
+def test_the_probability_of_improvement_is_mann_whitneys(interval):
+    rng = np.random.default_rng(0)
+    ours, theirs = rng.integers(1, 6, (9, 3)), rng.integers(5, size=(12, 3))
+
+    def chance(*columns):
+        return np.mean(
+            [
+                stats.mannwhitneyu(x, y, method="asymptotic").statistic
+                for x, y in zip(columns[:3], columns[3:], strict=True)
+            ]
+        ) / (9 * 12)
+
+    row = differences(pd.concat([table(ours, "a"), table(theirs, "b")]), [("a", "b")], interval).iloc[-1]
+    assert row["value"] == pytest.approx(chance(*ours.T, *theirs.T))
+    assert row["low"] < row["value"] < row["high"]
+    if interval == "stratified":
+        expected = stats.bootstrap([*ours.T, *theirs.T], chance, method="percentile", n_resamples=600, rng=0)
+        assert (row["low"], row["high"]) == pytest.approx(expected.confidence_interval, abs=0.02)
+
+
+@pytest.mark.parametrize("interval", ["agents", "stratified"])
+def test_a_profile_is_the_mean_of_being_above_each_threshold(interval):
+    matrix = np.random.default_rng(0).random((10, 12))
+    profile = performance_profiles(table(matrix), [0.3, 0.6], interval, resamples=10_000)
+    for row in profile.itertuples():
+        mean = aggregate(table(matrix > row.threshold), interval).set_index("metric").loc["mean"]
+        assert (row.value, row.low, row.high) == pytest.approx((mean["value"], mean["low"], mean["high"]), abs=0.005)
+
+
+def test_ties_with_the_best_follow_the_paired_t_test():
+    rng, ranking = np.random.default_rng(0), Ranking(map(str, range(20)))
+    scores = rng.normal(size=(20, 4)) + rng.normal(0, 3, 4) + np.linspace(0, 4, 20)[:, None]
+    for config, seeds in enumerate(scores):
+        ranking.score(str(config), 100, seeds)
+    best, *others = ranking.table().itertuples()
+    expected = [stats.ttest_rel(scores[int(row.config)], scores[int(best.config)]).pvalue > 0.05 for row in others]
+    assert [row.tied_with_best for row in others] == expected
+    assert set(expected) == {True, False}
 
 
 def test_intervals_depend_on_neither_row_order_nor_other_methods():

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from inline import SMALL, run_inline
+from inline import SMALL, PowerCut, run_inline
 from scipy.stats import trim_mean
 from toys import Walk
 
@@ -143,10 +143,6 @@ def test_halving_keeps_the_best_third_by_all_seeds_in_any_order():
         agents = run_inline(NINE, steps=steps, out="exhaustive").results.agents.query("role == 'tuning'")
         survivors = agents.groupby("config")["source_return"].mean().reindex(survivors).nlargest(kept).index
         assert set(reached[reached > steps].index) == set(survivors)
-
-
-class PowerCut(BaseException):
-    pass
 
 
 @pytest.mark.parametrize("space", [{"lr": [1e-3, 1e-2]}, {"constraint": 1}])
@@ -294,3 +290,21 @@ def test_a_stored_study_of_format_1_opens_and_continues():
     assert run_inline(**STORED).work == (0, 0)
     pd.testing.assert_frame_equal(Study("study").scores, stored)
     assert run_inline(**STORED | {"steps": 40}).work == (2 * 20, 2)
+
+
+def test_added_methods_need_no_training_and_leave_the_six_as_they_are():
+    first, second = run_inline(), run_inline(methods=["CGPI-T-upper"])
+    assert second.work == (0, 3)
+    assert second.results.scores.query("method != 'CGPI-T-upper'").reset_index(drop=True).equals(first.results.scores)
+
+
+def test_earlier_checkpoints_are_scored_on_the_final_scale():
+    done = run_inline({"constraint": 1}, steps=21_000, seeds=1)
+    assert done.work[1] == 2 + 1 + 2, "the step before the fork is played once for both"
+    returns = cgpi_ray.evaluate(Study("study").agent(config=done.winner, steps=10_000), Walk, ["GPI-T"], episodes=2)
+    means = returns.groupby(["w0", "w1"])["episode_return"].mean().to_numpy()
+    expected = (means - done.results.scale["lowest"]) / (done.results.scale["highest"] - done.results.scale["lowest"])
+    rows = done.results.transfer.query(
+        "steps == 10_000 and method == 'GPI-T' and metric == 'mean' and targets == 'all'"
+    )
+    assert rows["value"].tolist() == pytest.approx([expected.mean()] * 2)

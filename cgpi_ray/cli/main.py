@@ -11,11 +11,11 @@ from cgpi_ray.sweep.flags import FIELDS
 
 
 def _parser() -> Parser:
-    parser = Parser(prog="cgpi", description="Works on study folders.", allow_abbrev=False)
+    parser = Parser(prog="cgpi", description="Works on study folders.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, text: str, *, study: bool = True, request: bool = False, **flags: str) -> Parser:
-        own = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        own = commands.add_parser(name, help=text, description=text)
         if study:
             own.add_argument("study", type=Path, metavar="STUDY", help="a study folder")
         if request:

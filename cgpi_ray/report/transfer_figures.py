@@ -17,7 +17,7 @@ from cgpi_ray.study.scoring import target_sets
 from cgpi_ray.transfer.methods import METHODS
 
 _REFERENCE = "GPI-ST"
-_MOST_TARGETS, _MOST_GROUPS, _LONGEST_NAME = 32, 16, 24
+_MOST_TARGETS, _MOST_GROUPS, _LONGEST_NAME, _TALLEST_NAME = 32, 16, 24, 6
 _HARSH_SHADE = "#f3f3f3"
 
 
@@ -93,7 +93,10 @@ def _target_groups(results: Results, arm: str) -> tuple[str, dict[str, pd.DataFr
 
 def _target_axis(panel: Axes, axis: str, groups: dict[str, pd.DataFrame]) -> None:
     upright = len(groups) * (max(map(len, groups)) + 1) > 85
-    panel.set_xticks(range(len(groups)), list(groups), rotation=90 * upright)
+    labels = list(groups)
+    if all(set(label) <= set("+−") and len(label) <= _TALLEST_NAME for label in labels):
+        labels, upright = ["\n".join(label) for label in labels], False  # side by side, signs run together
+    panel.set_xticks(range(len(groups)), labels, rotation=90 * upright, linespacing=0.8)
     panel.set_xlabel(f"{axis}; harsh ones are shaded")
 
 
@@ -170,7 +173,8 @@ def over_training(results: Results, arm: str) -> Drawing | None:
     figure, (axes,) = panels(1, table["targets"].nunique(), 3.4, sharey=True)
     for panel, (targets, rows) in zip(axes, table.groupby("targets", sort=False), strict=True):
         for method, curve in rows.groupby("method", sort=False):
-            band(panel, curve["steps"], curve, method, **look(method))
+            size = 7 if method in ("GPI-S", "CGPI-T") else 4  # these two often lie under another
+            band(panel, curve["steps"], curve, method, markersize=size, **look(method))
         panel.set_title(f"{targets} targets")
         steps_axis(panel)
     axes[0].set_ylabel("IQM of normalised scores")

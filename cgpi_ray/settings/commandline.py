@@ -1,15 +1,20 @@
 """What every command shares: errors in one line, and exit statuses."""
 
 import argparse
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from cgpi_ray.settings.errors import SweepError, UsageError
 
 
 class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options, allow_abbrev=False)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # so that -1,1 is a value and not a flag
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}; see --help")
 

@@ -34,7 +34,6 @@ class Flags(NamedTuple):
 def read_flags(name: str, argv: Sequence[str] | None) -> Flags:
     parser = Parser(
         description=f"The {name} sweep. With no flags it runs a laptop budget. Run it again to resume.",
-        allow_abbrev=False,
     )
     parser.add_argument("--paper", action="store_true", help="the paper's whole grid and budget")
     for field, (metavar, text) in FIELDS.items():
