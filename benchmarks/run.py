@@ -1,22 +1,29 @@
 """Prints the tables of docs/speed.md. Name some of the parts to run only those."""
 
-import importlib
-import os
 import sys
 
+import bounds
+import evaluation
+import psutil
+import reporting
+import sweep
 import torch
+import training
 
-PARTS = ("training", "evaluation", "bounds", "reporting", "sweep")
+ONE_CORE = {
+    "training": training.main,
+    "evaluation": evaluation.main,
+    "bounds": bounds.main,
+    "reporting": reporting.main,
+}
+PARTS = ONE_CORE | {"overhead": sweep.overhead, "scale": sweep.scale, "scripts": sweep.scripts}
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
+    process = psutil.Process()
+    cores = process.cpu_affinity()
     for part in sys.argv[1:] or PARTS:
         if part not in PARTS:
             sys.exit(f"unknown part {part!r}; choose from {', '.join(PARTS)}")
-        pinned = part != "sweep" and hasattr(os, "sched_setaffinity")
-        if pinned:
-            cores = os.sched_getaffinity(0)
-            os.sched_setaffinity(0, {max(cores)})
-        importlib.import_module(part).main()
-        if pinned:
-            os.sched_setaffinity(0, cores)
+        process.cpu_affinity(cores[-1:] if part in ONE_CORE else cores)
+        PARTS[part]()

@@ -96,7 +96,9 @@ class MlflowServer:
             port = free.getsockname()[1]
         command = [sys.executable, "-m", "mlflow", "ui", "--port", str(port), "--workers", "1"]
         lean = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-        self.process = subprocess.Popen(command, env=lean, start_new_session=True, stderr=subprocess.DEVNULL)
+        self.process = subprocess.Popen(
+            command, env=lean, start_new_session=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
         self.uri = f"http://127.0.0.1:{port}"
         self.client = MlflowClient(self.uri)
 

@@ -33,7 +33,11 @@ def page():
 def test_from_the_printed_link_to_the_curves_and_the_report(page):
     write_script(name=NAME, steps=12_000, tuning_seeds=3)
     link = re.search(r"http://127.0.0.1:5000(\S+)", run("--cpus", "2"))[1]
-    ranking = [config.split()[1] for config in Study("study").ranking["config"]]
+    study = Study("study")
+    iqm = study.summary.query("role == 'tuning' and targets == 'all' and metric == 'iqm' and method == 'CGPI-T'")
+    ranking, by_iqm = (
+        [name.split()[1] for name in table["config"]] for table in (study.ranking, iqm.nlargest(2, "value"))
+    )
 
     requests = []
     page.on("request", lambda request: requests.append(request.url))
@@ -54,11 +58,16 @@ def test_from_the_printed_link_to_the_curves_and_the_report(page):
         page.get_by_text("report.html").first.click()
         expect(page.frame_locator("iframe").locator("h1")).to_have_text(NAME)
 
-        page.goto(sweep)
-        page.goto(
-            server.uri + "/" + page.get_by_role("link", name="The configurations, best first").get_attribute("href")
-        )
-        expect(page.get_by_role("link", name=re.compile("^lr="))).to_have_text(ranking)
+        def follow(text):
+            page.goto(sweep)
+            page.goto(server.uri + "/" + page.get_by_role("link", name=text).get_attribute("href"))
+
+        follow("as parallel coordinates")
+        expect(page.locator(".parcoords .axis-title")).to_have_count(2)
+        expect(page.locator(".parcoords .axis-title").first).to_have_text("lr")
+        for text, order in (("by CGPI-T's IQM", by_iqm), ("by source score", ranking)):
+            follow(text)
+            expect(page.get_by_role("link", name=re.compile("^lr="))).to_have_text(order)
 
         page.get_by_role("link", name=ranking[0]).click()
         page.get_by_role("link", name="seed=1", exact=True).click()

@@ -35,7 +35,9 @@ def assert_unharmed(runs, uri=None, **fields):
     assert scores == run_inline(out="inline", **fields).files["scores.csv"]
     client, logged = mlflow_runs(uri)
     assert [each.info.status for each in logged] == ["FINISHED"] * runs
-    points = [point.step for each in logged for point in client.get_metric_history(each.info.run_id, "source_return")]
+    points = [
+        point.step for each in logged for point in client.get_metric_history(each.info.run_id, "curve/source_return")
+    ]
     assert sorted(points) == sorted(Study("study").curves["steps"])
 
 

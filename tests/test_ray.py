@@ -53,7 +53,7 @@ def test_a_sweep_from_plan_to_mlflow():
     for row in study.agent_scores.query("seed == 1").itertuples():
         assert seed.data.metrics[f"score/{row.method}/{row.w0:g}_{row.w1:g}"] == row.score
     history = sorted(
-        (point.step, point.value) for point in client.get_metric_history(seed.info.run_id, "source_return")
+        (point.step, point.value) for point in client.get_metric_history(seed.info.run_id, "curve/source_return")
     )
     assert history == study.curves.query("seed == 1")[["steps", "source_return"]].apply(tuple, axis=1).tolist()
     assert "report.html" in [artifact.path for artifact in client.list_artifacts(sweep.info.run_id)]

@@ -20,7 +20,9 @@ _LOG_SECONDS, _POST_SECONDS, _REDRAW_SECONDS = 15.0, 5.0, 0.5
 
 def duration(seconds: float) -> str:
     minutes, hours = seconds / 60, seconds / 3600
-    return f"{seconds:.0f} s" if minutes < 2 else f"{minutes:.0f} min" if hours < 2 else f"{hours:.1f} h"
+    return (
+        f"{seconds:.0f} s" if minutes < 2 else f"{minutes:.{int(minutes < 10)}f} min" if hours < 2 else f"{hours:.1f} h"
+    )
 
 
 def work_done(agenda: Agenda) -> str:

@@ -6,25 +6,16 @@ import re
 import shlex
 import tempfile
 from pathlib import Path
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from filelock import FileLock
 from mlflow import MlflowClient
 
 from cgpi_ray.settings.places import lasting
+from cgpi_ray.tracking.pages import runs_page
 
 _SQLITE, _DEFAULT_FILE = "sqlite:///", "mlflow.db"
 _URI = re.compile(r"(?P<scheme>.*?://)(?:(?P<login>.*)@)?(?P<place>[^?]*)(?:\?(?P<query>.*))?", re.DOTALL)
-
-
-def runs_page(experiment: str) -> str:
-    """The bare experiment page would show MLflow's GenAI welcome instead."""
-    return f"#/experiments/{experiment}/runs?workflowType=machine_learning"
-
-
-def configurations_page(experiment: str, request: str) -> str:
-    only = quote(f"tags.level = 'configuration' and tags.`cgpi.request` = '{request}'")
-    return f"{runs_page(experiment)}&searchFilter={only}&orderByKey={quote('metrics.`source_score`')}&orderByAsc=false"
 
 
 class Address:

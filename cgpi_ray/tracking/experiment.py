@@ -79,7 +79,8 @@ class Experiment:
             )
         )
 
-    def write(self, node: Node) -> None:
+    def write(self, node: Node) -> str:
+        """Returns the run's id."""
         logged = self._runs(node.path[0]).get(key_of(node.path)) or self._create(node)
         if node.stamp != logged.tags.get(_STAMP):
             for path, folder in node.artifacts.items():
@@ -114,6 +115,7 @@ class Experiment:
         logged.tags |= tags
         logged.metrics |= node.metrics
         self._set_status(logged, node.status)
+        return logged.id
 
     def _create(self, node: Node) -> _Logged:
         runs, tags = self._runs(node.path[0]), node.tags | {_REQUEST: node.path[0], _NODE: key_of(node.path)}

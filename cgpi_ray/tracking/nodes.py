@@ -69,7 +69,7 @@ def seed_node(request: Request, entry: Entry, curve: Iterable[tuple[int, float, 
         f"seed={seed}" if entry.role == "reported" else f"tuning seed={seed}",
         params=parent.params | {"seed": str(seed)},
         tags={"level": "seed", "role": entry.role, "run": entry.run.key},
-        curve=[(int(step), _finite({"source_return": value, "loss": loss})) for step, value, loss in curve],
+        curve=[(int(step), _finite({"curve/source_return": value, "curve/loss": loss})) for step, value, loss in curve],
     )
 
 

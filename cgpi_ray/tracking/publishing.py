@@ -3,9 +3,12 @@
 from cgpi_ray.study.files import key_of
 from cgpi_ray.study.outputs import RequestFiles
 from cgpi_ray.study.results import Results
-from cgpi_ray.tracking.connection import configurations_page
 from cgpi_ray.tracking.experiment import Experiment
 from cgpi_ray.tracking.nodes import finished_children, finished_sweep, sweep_node
+from cgpi_ray.tracking.pages import configurations_page, parallel_coordinates_page
+
+_MOST_CHARTED = 120
+"""Their ids must fit in the run's description."""
 
 
 def publish(experiment: Experiment, files: RequestFiles, results: Results, *, thorough: bool = False) -> None:
@@ -14,11 +17,23 @@ def publish(experiment: Experiment, files: RequestFiles, results: Results, *, th
     if not thorough and experiment.has_finished((request.key,), stamp):
         return
     experiment.write(sweep_node(request))
+    ranked = []
     for node in finished_children(files, request, results):
-        experiment.write(node)
+        run_id = experiment.write(node)
+        if "rank" in node.metrics and "source_score" in node.metrics:
+            ranked.append((node.metrics["rank"], run_id))
     sweep = finished_sweep(files, request, results, stamp)
-    sweep.tags["mlflow.note.content"] = (
-        "The report is under Artifacts. [The configurations, best "
-        f"first]({configurations_page(experiment.id, request.key)})."
+    sweep.tags["mlflow.note.content"] = _description(
+        experiment.id, request.key, [run_id for _, run_id in sorted(ranked)]
     )
     experiment.write(sweep)
+
+
+def _description(experiment: str, request: str, ranked: list[str]) -> str:
+    links = {
+        "by source score": configurations_page(experiment, request, "source_score"),
+        "by CGPI-T's IQM": configurations_page(experiment, request, "tuning_iqm/all/CGPI-T"),
+        "as parallel coordinates": parallel_coordinates_page(experiment, ranked[:_MOST_CHARTED]),
+    }
+    configurations = f" See the configurations {', '.join(f'[{text}]({page})' for text, page in links.items())}."
+    return "The report is under Artifacts." + configurations * (len(ranked) > 1)
