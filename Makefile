@@ -26,7 +26,7 @@ lint: install
 	$(BIN)/lint-imports --no-logo
 
 test: lint
-	tests/isolated.sh $(BIN)/pytest
+	tests/isolated.sh $(BIN)/pytest --numprocesses 2
 
 # The test's workers have no route out, so they install from these wheels.
 $(VENV)/wheels: $(VENV)/.installed

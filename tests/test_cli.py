@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import subprocess
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +19,6 @@ from cgpi_ray import Study
 from cgpi_ray.cli.main import main
 from cgpi_ray.study.files import pack, read_csv
 from cgpi_ray.study.folder import Folder
-from cgpi_ray.study.origin import software
 from cgpi_ray.tracking.connection import Address
 
 
@@ -173,6 +174,10 @@ def test_render_shows_the_evaluation_episode(cgpi, env, target, frames, monkeypa
 
 def test_results_record_what_produced_them(monkeypatch):
     monkeypatch.setattr("sys.orig_argv", ["/some/where/python3", "sweep.py", "--steps", "2500"])
+    monkeypatch.setattr("sys.argv", ["sweep.py"])
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for words in ("init -q", "commit -q --allow-empty -m test", "rev-parse HEAD"):
+        commit = subprocess.check_output([*git, *words.split()], text=True).strip()
     run_inline({}, seeds=1, steps=2500)
     monkeypatch.setattr("sys.orig_argv", ["python", "sweep.py", "--steps", "4500"])
     run_inline({}, seeds=1, steps=4500)
@@ -182,7 +187,7 @@ def test_results_record_what_produced_them(monkeypatch):
         ("training", 2000, "--steps 2500"),
         ("training", 4500, "--steps 4500"),
     ]
-    assert set(rows["mujoco"]) == {software()["mujoco"]}
+    assert set(zip(rows["commit"], rows["mujoco"], strict=True)) == {(commit, version("mujoco"))}
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def kill_9(pid):
 
 
 def test_ctrl_c_kill_9_and_a_corrupted_checkpoint():
-    fields = {"space": {}, "steps": 90_000, "seeds": 1}
+    fields = {"space": {}, "steps": 160_000, "seeds": 1}
     write_script(checkpoint_seconds=0, **fields)
     interrupted = 130, "Interrupted. Run the same command to continue.\n"
     for stop, ending in ((lambda pid: os.killpg(pid, signal.SIGINT), interrupted), (kill_9, (-9, ""))):
@@ -69,7 +69,7 @@ def test_ctrl_c_kill_9_and_a_corrupted_checkpoint():
         assert end(driver, stop) == ending
     (*_, older, newest), *_ = checkpoints().values()
     newest.write_bytes(newest.read_bytes()[:-1])
-    assert work_of(run("--cpus", "1")) == 90_000 - int(older.stem.split("-")[1])
+    assert work_of(run("--cpus", "1")) == 160_000 - int(older.stem.split("-")[1])
     assert_unharmed(3, **fields)
 
 

@@ -41,7 +41,9 @@ class Ranking:
             steps, estimate, tied = max(self._scores[config], default=0), [math.nan] * 3, None
             if steps and config not in self._failures:
                 own = self._scores[config][steps]
-                estimate, gap_high = mean_interval(own).tolist(), mean_interval(own - self._scores[order[0]][steps])[2]
+                # A winner that was called back after others failed may have skipped this rung.
+                gap = own - self._scores[order[0]].get(steps, math.nan)
+                estimate, gap_high = mean_interval(own).tolist(), mean_interval(gap)[2]
                 tied = None if math.isnan(gap_high) else bool(gap_high >= 0)
             rows.append((rank, config, steps, *estimate, tied, self._failures.get(config, "")))
         table = pd.DataFrame(

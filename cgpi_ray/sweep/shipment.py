@@ -44,7 +44,7 @@ class Shipment:
                 "put large data on the workers"
             )
         self._files = {path: path.read_bytes() for path in sorted([*code, *self._data])}
-        self._key = hashlib.sha256(cloudpickle.dumps(self._files)).hexdigest()[:16]
+        self._key = hashlib.sha256(cloudpickle.dumps((self._cwd, self._files))).hexdigest()[:16]
 
     def install(self) -> None:
         """Makes this worker import the launch-time code, and find the data files where the driver does."""
