@@ -16,7 +16,7 @@ ONE_CORE = {
     "bounds": bounds.main,
     "reporting": reporting.main,
 }
-PARTS = ONE_CORE | {"overhead": sweep.overhead, "scale": sweep.scale, "scripts": sweep.scripts}
+PARTS = ONE_CORE | {"overhead": sweep.overhead, "scale": sweep.scale, "driver": sweep.driver, "scripts": sweep.scripts}
 
 if __name__ == "__main__":
     torch.set_num_threads(1)

@@ -88,6 +88,17 @@ def scale():
         )
 
 
+def driver():
+    """Each trial reports once a second, here with a checkpoint every time. The driver's idle polling counts too."""
+    short, long = (
+        fresh(*declared(env="reacher", steps=steps, seeds=2, episodes=1, targets="cube:1", checkpoint_seconds=0))
+        for steps in (40_000, 200_000)
+    )
+    cost = (long.driver_seconds - short.driver_seconds) / (long.work - short.work)
+    header("driver time for a result with a Reacher checkpoint", "cores fed at one result in 20 s")
+    row(f"{1000 * cost:.0f} ms", f"{20 / cost:,.0f}")
+
+
 def scripts():
     header("script, with no flags", "dry run's estimate", "real time", "estimated disk", "real disk")
     for script in sorted(SWEEPS.glob("*.py")):

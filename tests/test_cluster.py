@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
@@ -132,27 +131,6 @@ def test_a_missing_resource_is_named(lab, monkeypatch):
     assert "needs GPU=1, CPU=1 and no node has that" in lab.head.run("cd gpu; python sweep.py", status=1)
 
 
-def test_a_sweep_submitted_from_a_laptop_outlives_it(lab, monkeypatch):
-    laptop = Machine(4, lab.disks, sees_checkout=True)
-    try:
-        stage(laptop, "project", monkeypatch, steps=20_000)
-        shutil.copy(lab.head.home / "lab.yaml", laptop.home)
-        (laptop.home / ".ray").mkdir()
-        shutil.copy(lab.head.home / ".ray/auth_token", laptop.home / ".ray")
-        tunnel = f"ssh -i ~/.ssh/key -o StrictHostKeyChecking=no -f -N -L 8265:localhost:8265 root@{lab.head.ip}"
-        submit = (
-            "RAY_AUTH_MODE=token ray job submit --address http://localhost:8265 --working-dir . --no-wait -- "
-            "python sweep.py"
-        )
-        laptop.run(f"{tunnel}; cd project; {submit}")
-    finally:
-        laptop.pull_the_plug()
-    wait_until((lab.head.home / "cgpi-ray/study/latest.json").exists)
-    wait_until(lambda: "Not running" in lab.head.run("cgpi status cgpi-ray/study"))
-    monkeypatch.chdir(lab.head.home / "cgpi-ray")
-    assert_whole(10, steps=20_000)
-
-
 def test_the_head_dies_and_comes_back_and_then_a_worker_dies_for_good(lab, monkeypatch):
     fields, (victim, _) = {"steps": 120_000, "seeds": 1}, lab.workers
     stage(lab.head, "faults", monkeypatch, "LoggedWalk", checkpoint_seconds=0, files=["pay.txt"], **fields)
@@ -180,3 +158,32 @@ def test_ray_down_leaves_nothing(lab):
     assert f"Could not stop Ray on {lab.workers[0].ip}" in out
     assert (lab.head.processes(), lab.workers[1].processes()) == ([], [])
     assert "none is running here" in lab.head.run(f"cd {HOME}; cgpi doctor")
+
+
+def test_a_sweep_submitted_from_a_laptop_outlives_it(lab, monkeypatch):
+    """The steps of docs/cluster.md, with a head that has never seen the repository."""
+    head, laptop = lab.workers[1], Machine(4, lab.disks, sees_checkout=True)
+    config = (lab.head.home / "lab.yaml").read_text().replace(f"head_ip: {lab.head.ip}", f"head_ip: {head.ip}")
+    (laptop.home / "lab.yaml").write_text(re.sub(r"worker_ips: \[.*", "worker_ips: []", config))
+    stage(laptop, "project", monkeypatch, steps=20_000)
+    try:
+        laptop.run(f"cd {ROOT}; ray up -y ~/lab.yaml")
+        laptop.run(f"ssh -i ~/.ssh/key -o StrictHostKeyChecking=no -f -N -L 8265:localhost:8265 root@{head.ip}")
+        laptop.run(
+            "cd project; ray job submit --address http://localhost:8265 --working-dir . --no-wait -- python sweep.py"
+        )
+        laptop.pull_the_plug()
+        wait_until((head.home / "cgpi-ray/study/latest.json").exists)
+
+        laptop.boot()
+        wait_until(lambda: "Not running" in laptop.run(f"cd {ROOT}; ray exec ~/lab.yaml 'cgpi status cgpi-ray/study'"))
+        laptop.run(
+            f"cd {ROOT}; ray exec ~/lab.yaml 'cgpi export cgpi-ray/study done'; ray rsync-down ~/lab.yaml done/ ~/done"
+        )
+        laptop.run(f"cd {ROOT}; ray down -y ~/lab.yaml")
+    finally:
+        laptop.pull_the_plug()
+    assert not head.processes()
+    monkeypatch.chdir(head.home / "cgpi-ray")
+    assert (laptop.home / "done/scores.csv").read_bytes() == Path("study/scores.csv").read_bytes()
+    assert_whole(10, steps=20_000)

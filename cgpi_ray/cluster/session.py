@@ -12,9 +12,10 @@ import ray
 from ray._private import ray_constants, services
 from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 from ray._private.node import Node
+from ray.exceptions import RayError
 
 from cgpi_ray.cluster.address import LOOPBACK_ONLY, host_and_port, is_loopback
-from cgpi_ray.settings.errors import UsageError
+from cgpi_ray.settings.errors import SweepError, UsageError
 
 
 @contextmanager
@@ -39,7 +40,10 @@ def ray_session(address: str | None, cpus: int | None) -> Iterator[str | None]:
             # Even with the dashboard and usage statistics off, the API server asks three clouds' metadata services.
             with patch.object(Node, "start_api_server"):
                 ray.init("local", num_cpus=cpus, include_dashboard=False, log_to_driver=False, configure_logging=False)
-        yield address
+        try:
+            yield address
+        except RayError as error:
+            raise SweepError(f"lost the Ray cluster ({type(error).__name__}); `cgpi doctor` checks it") from None
 
 
 def cluster_address(given: str | None) -> str | None:

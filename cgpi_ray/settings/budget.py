@@ -5,15 +5,24 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from cgpi_ray.settings.errors import Settings
+from cgpi_ray.settings.errors import Settings, UsageError
 from cgpi_ray.settings.numbers import Count, Whole
 
 # Reported seeds count from 0 and tuning seeds from here, so the two never meet.
 FIRST_TUNING_SEED = 10_000
+MAX_EPISODES = 20_000_000
+"""Rows in one table of results, which is held in memory."""
 
 Steps = Annotated[Count, Field(le=1_000_000_000)]
 Seeds = Annotated[Count, Field(le=FIRST_TUNING_SEED)]
 Episodes = Annotated[Count, Field(le=10_000)]
+
+
+def require_table_fits(episodes: int) -> None:
+    if episodes > MAX_EPISODES:
+        raise UsageError(
+            f"that is {episodes:,} episodes of results and the limit is {MAX_EPISODES:,}; use fewer targets or episodes"
+        )
 
 
 def fork_step(steps: int) -> int:

@@ -14,8 +14,8 @@ from cgpi_ray.transfer.methods import SHARES, THE_SIX
 
 _AGENT = ["config", "role", "seed", "steps"]
 _ESTIMATE = ["metric", "value", "low", "high"]
-# The interval needs only a standard error, which this many resamples give to 2%.
-_SIDE_RESAMPLES = 2000
+# The interval needs only a standard error, which 1,000 resamples give to 2%. More are taken where they are cheap.
+_MOST_RESAMPLES, _SIDE_RESAMPLES, _FEWEST_RESAMPLES, _RESAMPLED_SCORES = 10_000, 2000, 1000, 5_000_000
 
 
 def score_tables(
@@ -38,7 +38,7 @@ def score_tables(
         tasks, on="task"
     )
     is_earlier = (every.index >= len(final)) & (every["role"] == "reported")
-    summary = pd.concat([_summary(final, 10_000), _summary(every[every["role"] == "tuning"], _SIDE_RESAMPLES)])
+    summary = pd.concat([_summary(final, _MOST_RESAMPLES), _summary(every[every["role"] == "tuning"], _SIDE_RESAMPLES)])
     transfer = pd.concat([_summary(every[is_earlier], _SIDE_RESAMPLES), summary[summary["role"] == "reported"]])
     return {
         "scores": scored(reported)[
@@ -60,13 +60,18 @@ def target_sets(agent_scores: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]
     return ((name, chosen) for name, chosen in (("all", scores), ("harsh", scores[scores["harsh"]])) if len(chosen))
 
 
+def _affordable(scores: pd.DataFrame, wanted: int) -> int:
+    size = scores["seed"].nunique() * scores["task"].nunique()
+    return max(_FEWEST_RESAMPLES, min(wanted, _RESAMPLED_SCORES // size))
+
+
 def _stacked(parts: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
     return (pd.concat(parts) if parts else pd.DataFrame()).reindex(columns=columns)
 
 
 def _summary(agent_scores: pd.DataFrame, resamples: int) -> pd.DataFrame:
     parts = [
-        aggregate(chosen, resamples=resamples).assign(
+        aggregate(chosen, resamples=_affordable(chosen, resamples)).assign(
             config=config, role=role, steps=steps, seeds=scores["seed"].nunique(), targets=name
         )
         for (config, role, steps), scores in agent_scores.groupby(["config", "role", "steps"], sort=False)
@@ -85,7 +90,7 @@ def _differences(final: pd.DataFrame) -> pd.DataFrame:
     ]
     parts = []
     for name, chosen in target_sets(final.assign(method=code)):
-        table = differences(chosen, pairs)
+        table = differences(chosen, pairs, resamples=_affordable(chosen, _MOST_RESAMPLES))
         (config, method), (versus_config, versus) = (
             zip(*arms[table[side]], strict=True) for side in ("method", "versus")
         )

@@ -18,7 +18,7 @@ from cgpi_ray.sweep.pool import EvaluationPool
 from cgpi_ray.sweep.trainable import UsfaTrainable
 from cgpi_ray.sweep.work import Crash, Job, Parcel
 
-_CORES_PER_EVALUATOR = 4
+_CORES_PER_EVALUATOR, _REPORTS_A_SECOND = 4, 20
 _POLL_SECONDS, _RECOUNT_SECONDS = 0.1, 2.0
 
 _TUNE_SETTINGS = {
@@ -72,11 +72,11 @@ class Cores:
         if not self._agenda.to_train or not self._has_room():
             return None
         goal = self._agenda.to_train.popleft()
-        self._trials[trial_id] = (
-            goal,
-            self._agenda.job(goal, self._order.shipments, self._order.machines.checkpoint_seconds),
-        )
-        return self._trials[trial_id][1]
+        job = self._agenda.job(goal, self._order.shipments, self._order.machines.checkpoint_seconds)
+        # On a large cluster, trials report less often, down to once a checkpoint, so that one driver keeps up.
+        job.report_seconds = max(1, min(self._capacity.cores / _REPORTS_A_SECOND, job.checkpoint_seconds))
+        self._trials[trial_id] = goal, job
+        return job
 
     def receive(self, trial_id: str, parcel: Parcel) -> None:
         if trial_id in self._trials:

@@ -9,7 +9,7 @@ from typing import Any
 from cgpi_ray.cluster.address import require_reachable
 from cgpi_ray.envs.environment import Environment
 from cgpi_ray.envs.tasks import source_tasks, target_tasks
-from cgpi_ray.settings.budget import Budget, Machines
+from cgpi_ray.settings.budget import Budget, Machines, require_table_fits
 from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.settings.places import lasting, slug
 from cgpi_ray.settings.space import Space, checked_space
@@ -17,7 +17,7 @@ from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.origin import launch
 from cgpi_ray.study.request import Problem, Request
 from cgpi_ray.sweep.shipment import Shipment
-from cgpi_ray.transfer.methods import added_methods
+from cgpi_ray.transfer.methods import THE_SIX, added_methods
 from cgpi_ray.usfa.memory import require_memory
 
 MAX_AGENTS = 100_000
@@ -30,6 +30,13 @@ class Order:
     shipments: dict[str, Shipment]
     folder: Folder
     machines: Machines
+
+    def __post_init__(self) -> None:
+        request = self.request
+        targets = sum(len(problem.targets) * (1 + bool(problem.plain_twins)) for problem in request.problems)
+        require_table_fits(
+            targets * request.budget.seeds * request.budget.episodes * (len(THE_SIX) + len(request.added_methods))
+        )
 
     @classmethod
     def checked(cls, fields: Mapping[str, Any], budget_name: str) -> "Order":

@@ -19,10 +19,9 @@ _LOG_SECONDS, _POST_SECONDS, _REDRAW_SECONDS = 15.0, 5.0, 0.5
 
 
 def duration(seconds: float) -> str:
-    minutes, hours = seconds / 60, seconds / 3600
-    return (
-        f"{seconds:.0f} s" if minutes < 2 else f"{minutes:.{int(minutes < 10)}f} min" if hours < 2 else f"{hours:.1f} h"
-    )
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
 def work_done(agenda: Agenda) -> str:
@@ -31,6 +30,21 @@ def work_done(agenda: Agenda) -> str:
         f"{all_steps - steps:,} of {all_steps:,} training steps, {all_evaluations - evaluations:,} of "
         f"{all_evaluations:,} evaluations"
     )
+
+
+def _standing(agenda: Agenda, cores: int) -> tuple[float, str]:
+    """The share of this command's work that is done, and a line with the time left."""
+    tally, (steps, evaluations) = agenda.tally, agenda.left()
+    all_steps, all_evaluations = agenda.planned
+    done = f"trained {1 - steps / all_steps:.0%}, evaluated {all_evaluations - evaluations}/{all_evaluations}"
+    spent = tally.training_seconds + tally.evaluation_seconds
+    if not spent:
+        return 0, f"{done}, estimating the time left"
+    needed = steps * tally.training_seconds / max(tally.steps, 1)
+    needed += evaluations * tally.evaluation_seconds / max(tally.evaluations, 1)
+    # Until the first evaluation ends, its cost is unknown.
+    about = "at least" if evaluations and not tally.evaluations else "about"
+    return spent / (spent + needed), f"{done}, {about} {duration(needed / cores)} left"
 
 
 class Terminal:
@@ -87,23 +101,8 @@ class _Progress:
         if now - self._shown < _REDRAW_SECONDS:
             return
         self._shown = now
-        tally, (steps, evaluations), (all_steps, all_evaluations) = (
-            self._agenda.tally,
-            self._agenda.left(),
-            self._agenda.planned,
-        )
-        per_step = tally.training_seconds / max(tally.steps, 1)
-        per_evaluation = tally.evaluation_seconds / max(tally.evaluations, 1)
-        spent, needed = (
-            tally.training_seconds + tally.evaluation_seconds,
-            steps * per_step + evaluations * per_evaluation,
-        )
-        # Until the first evaluation ends, its cost is unknown.
-        about = "at least" if evaluations and not tally.evaluations else "about"
-        text = f"trained {1 - steps / all_steps:.0%}, evaluated {all_evaluations - evaluations}/{all_evaluations}, " + (
-            f"{about} {duration(needed / cores)} left" if spent else "estimating the time left"
-        )
-        self._bar.update(self._task, completed=spent / (spent + needed) if spent else 0, description=text)
+        completed, text = _standing(self._agenda, cores)
+        self._bar.update(self._task, completed=completed, description=text)
         if now - self._posted > _POST_SECONDS:
             self._posted = now
             self._folder.post(text)

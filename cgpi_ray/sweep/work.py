@@ -21,8 +21,6 @@ from cgpi_ray.usfa.learner import DivergedError, Learner
 from cgpi_ray.usfa.mlp import Mlp, Weights
 from cgpi_ray.usfa.randomness import BLOCK_STEPS
 
-_REPORT_SECONDS = 1.0
-
 
 @dataclass(repr=False)
 class Job:
@@ -33,6 +31,7 @@ class Job:
     until: int
     checkpoint: bytes | None
     checkpoint_seconds: float
+    report_seconds: float = 1.0
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Tune copies and keeps every trial's config. With one shared job, the driver can let go of the checkpoint."""
@@ -83,10 +82,10 @@ class Trainer:
         self._checkpointed = time.monotonic()
 
     def advance(self) -> Parcel:
-        """Works for about a second."""
+        """Works until the next report is due."""
         learner, parcel, started = self.learner, Parcel(), time.monotonic()
         try:
-            while self._stops and time.monotonic() - started < _REPORT_SECONDS:
+            while self._stops and time.monotonic() - started < self._job.report_seconds:
                 learner.train_until(min(self._stops[-1], (learner.steps // BLOCK_STEPS + 1) * BLOCK_STEPS))
                 if learner.steps == self._stops[-1]:
                     self._measure(parcel, self._stops.pop())

@@ -11,7 +11,7 @@ import torch
 from cgpi_ray.bounds.values import value_floors
 from cgpi_ray.envs.environment import Environment, EnvLike
 from cgpi_ray.envs.tasks import Tasks, source_tasks, target_tasks
-from cgpi_ray.settings.budget import Playing
+from cgpi_ray.settings.budget import Playing, require_table_fits
 from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.transfer.methods import METHODS, checked_methods
 from cgpi_ray.transfer.rollouts import Player, Predictor, tuned_predictor
@@ -39,6 +39,7 @@ def evaluate(
         raise UsageError(f"psi must be an agent or a function of (obs, z); got {type(psi).__name__}")
     environment = Environment(env)
     tasks = target_tasks(targets, environment.d)
+    require_table_fits(len(names) * len(tasks) * count)
     settings, predict = environment.defaults, _torch_predictor(psi, environment)
     if isinstance(psi, Agent):
         _require_fit(psi, environment)
