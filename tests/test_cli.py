@@ -168,7 +168,7 @@ def test_render_shows_the_evaluation_episode(cgpi, env, target, frames, monkeypa
         assert (gif.n_frames, gif.width) == (frames, 480)
         first = np.asarray(gif.convert("RGB")).astype(int)
     if env == "reacher":
-        for x, y in [(0, 1), (-1, 0), (0, -1)]:  # the arm starts out over the fourth goal
+        for x, y in [(1, 0), (0, 1), (-1, 0), (0, -1)]:
             assert np.abs(first[150 - 48 * y, 120 + 48 * x] - (214, 39, 40)).max() < 20
 
 

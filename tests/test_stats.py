@@ -7,6 +7,7 @@ from scipy import stats
 
 from cgpi_ray import UsageError, aggregate, differences, performance_profiles
 from cgpi_ray.stats.normalisation import normalised, scale_of
+from cgpi_ray.stats.ties import could_be_best
 from cgpi_ray.sweep.ranking import Ranking
 
 
@@ -111,15 +112,21 @@ def test_a_profile_is_the_mean_of_being_above_each_threshold(interval):
         assert (row.value, row.low, row.high) == pytest.approx((mean["value"], mean["low"], mean["high"]), abs=0.005)
 
 
-def test_ties_with_the_best_follow_the_paired_t_test():
-    rng, ranking = np.random.default_rng(0), Ranking(map(str, range(20)))
-    scores = rng.normal(size=(20, 4)) + rng.normal(0, 3, 4) + np.linspace(0, 4, 20)[:, None]
-    for config, seeds in enumerate(scores):
-        ranking.score(str(config), 100, seeds)
-    best, *others = ranking.table().itertuples()
-    expected = [stats.ttest_rel(scores[int(row.config)], scores[int(best.config)]).pvalue > 0.05 for row in others]
-    assert [row.tied_with_best for row in others] == expected
-    assert set(expected) == {True, False}
+@pytest.mark.parametrize("shape", [(2, 3), (4, 2), (54, 3)])
+def test_the_tied_configurations_include_the_best_and_not_the_hopeless(shape):
+    rng = np.random.default_rng(0)
+    studies = rng.normal(size=(2000, *shape)) + rng.normal(0, 100, (2000, 1, shape[1]))
+    assert np.mean([could_be_best(scores)[0] for scores in studies]) >= 0.94, "all are equally good"
+    studies[:, -1] -= 20
+    assert np.mean([could_be_best(scores)[-1] for scores in studies]) <= 0.01
+
+
+def test_for_two_configurations_a_tie_is_a_paired_t_test():
+    for worse, better in np.random.default_rng(0).normal(size=(50, 2, 4)) + np.array([[0], [1.5]]):
+        ranking = Ranking(["worse", "better"])
+        ranking.score("worse", 100, worse)
+        ranking.score("better", 100, better)
+        assert ranking.table()["tied_with_best"].tolist() == [True, stats.ttest_rel(worse, better).pvalue > 0.1]
 
 
 def test_intervals_depend_on_neither_row_order_nor_other_methods():

@@ -9,7 +9,7 @@ from typing import Any
 
 import psutil
 
-from cgpi_ray.cluster.address import launch_config, require_reachable
+from cgpi_ray.cluster.address import host_and_port, launch_config, require_reachable
 from cgpi_ray.cluster.inspection import ask_every_node
 from cgpi_ray.cluster.session import cluster_address, ray_session
 from cgpi_ray.envs.environment import Environment
@@ -61,6 +61,8 @@ def _cluster(given: str | None) -> Iterator[Check]:
     provider = launch_config().get("provider", {})
     listed = [provider["head_ip"], *provider["worker_ips"]] if "worker_ips" in provider else []
     expected = {socket.gethostbyname(host): host for host in listed}
+    if listed and socket.gethostbyname(listed[0]) != socket.gethostbyname(host_and_port(address)[0]):
+        expected = {}  # that file is left from another cluster
     missing = [host for ip, host in expected.items() if ip not in {node.address for node in nodes}]
     present = (
         f"{len(expected) - len(missing)} of {len(expected)} expected nodes" if expected else counted(len(nodes), "node")

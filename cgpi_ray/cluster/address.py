@@ -1,6 +1,5 @@
 """Addresses of clusters and nodes. Ray is not needed here, and would retry a wrong one for minutes."""
 
-import json
 import os
 import socket
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import psutil
+import yaml
 
 from cgpi_ray.settings.errors import UsageError
 
@@ -27,7 +27,7 @@ def is_this_machine(host: str) -> bool:
 def launch_config() -> dict[str, Any]:
     """What `ray up` last made this machine the head of, if anything."""
     path = Path.home() / "ray_bootstrap_config.yaml"
-    return json.loads(path.read_bytes()) if path.exists() else {}
+    return yaml.safe_load(path.read_bytes()) if path.exists() else {}
 
 
 def host_and_port(address: str) -> tuple[str, int]:

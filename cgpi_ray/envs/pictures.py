@@ -23,13 +23,13 @@ def reacher_picture(joints: np.ndarray, goals: np.ndarray) -> np.ndarray:
     def at(point: np.ndarray) -> tuple[float, float]:
         return (0.24 + point[0]) * scale, (0.24 - point[1]) * scale
 
-    font = ImageFont.load_default(11 * _FINE)
-    for index, goal in enumerate(goals):
-        pen.circle(at(goal), 0.009 * scale, "#d62728")
-        pen.text(at(goal * 1.3), f"w{index}", _WALL, font, anchor="mm")
     pen.line([at(joint) for joint in joints], _BODY, round(0.016 * scale))
     for joint, colour in zip(joints, (_WALL, _BODY, "#009E73"), strict=True):
-        pen.circle(at(joint), 0.01 * scale, colour)
+        pen.circle(at(joint), 0.012 * scale, colour)
+    font = ImageFont.load_default(11 * _FINE)
+    for index, goal in enumerate(goals):
+        pen.circle(at(goal), 0.008 * scale, "#d62728")
+        pen.text(at(goal + np.array([0.022, 0.022])), f"w{index}", _WALL, font, anchor="mm")
     return np.asarray(image.reduce(_FINE))
 
 

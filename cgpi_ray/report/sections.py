@@ -144,7 +144,9 @@ def ranking_section(results: Results, ranks: int | None = None) -> Section:
     if shown["tied_with_best"].notna().any():
         table["tied with best"] = ["" if pd.isna(tied) else "yes" if tied else "no" for tied in shown["tied_with_best"]]
     else:
-        notes.append(f"Intervals and ties need at least {MIN_SEEDS} tuning seeds.")
+        notes.append("There are too few tuning seeds to say which are tied.")
+    if shown["low"].isna().all():
+        notes.append(f"No intervals: they need at least {MIN_SEEDS} tuning seeds.")
     return Section("ranking", f"{results.envs[0]}: configurations by source score, best first", table, notes)
 
 

@@ -76,7 +76,9 @@ def ranking(results: Results) -> Drawing | None:
     panel.set_yticks(table.index, names)
     panel.set(ylim=(len(table) - 0.4, -0.6), xlabel="source score")
     legend_below(figure, panel, 4)
-    caption = "Means over the tuning seeds, with 95% intervals. A tie is judged on the gap to the best, paired by seed."
+    caption = (
+        "Means over the tuning seeds, with 95% intervals. The tied ones include the truly best with 95% confidence."
+    )
     return Drawing(
         "ranking",
         "Ranking of configurations",

@@ -25,6 +25,8 @@ def one_line_errors() -> Iterator[None]:
         yield
     except UsageError as error:
         _exit(f"error: {error}", 2)
+    except BrokenPipeError:  # as in `cgpi status | head`
+        sys.exit(141)
     except (SweepError, OSError) as error:
         _exit(f"error: {error}. Finished work is kept; run the same command to continue.", 1)
     except KeyboardInterrupt:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cgpi_ray.stats.intervals import mean_interval
+from cgpi_ray.stats.ties import could_be_best
 
 
 class Ranking:
@@ -34,17 +35,24 @@ class Ranking:
     def leaders(self) -> list[str]:
         return [config for config in self.order() if config not in self._failures]
 
+    def _ties(self) -> dict[tuple[str, int], bool]:
+        """By configuration and rung, among the sound configurations that reached that rung."""
+        ties: dict[tuple[str, int], bool] = {}
+        leaders = self.leaders()
+        for steps in {steps for config in leaders for steps in self._scores[config]}:
+            rivals = [config for config in leaders if steps in self._scores[config]]
+            tied = could_be_best(np.array([self._scores[config][steps] for config in rivals]))
+            if tied is not None:
+                ties |= {(config, steps): bool(each) for config, each in zip(rivals, tied, strict=True)}
+        return ties
+
     def table(self) -> pd.DataFrame:
-        """One is tied with the best unless, at its last rung, the paired interval of their gap lies below zero."""
-        order, rows = self.order(), []
-        for rank, config in enumerate(order, 1):
-            steps, estimate, tied = max(self._scores[config], default=0), [math.nan] * 3, None
+        ties, rows = self._ties(), []
+        for rank, config in enumerate(self.order(), 1):
+            steps, estimate = max(self._scores[config], default=0), [math.nan] * 3
             if steps and config not in self._failures:
-                own = self._scores[config][steps]
-                # A winner that was called back after others failed may have skipped this rung.
-                gap = own - self._scores[order[0]].get(steps, math.nan)
-                estimate, gap_high = mean_interval(own).tolist(), mean_interval(gap)[2]
-                tied = None if math.isnan(gap_high) else bool(gap_high >= 0)
+                estimate = mean_interval(self._scores[config][steps]).tolist()
+            tied = True if rank == 1 and ties else ties.get((config, steps))
             rows.append((rank, config, steps, *estimate, tied, self._failures.get(config, "")))
         table = pd.DataFrame(
             rows, columns=["rank", "config", "steps", "source_score", "low", "high", "tied_with_best", "failure"]

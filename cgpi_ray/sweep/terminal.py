@@ -55,7 +55,8 @@ class Terminal:
             self._console.width = 120
 
     def say(self, line: str = "") -> None:
-        self._console.print(line, soft_wrap=True)
+        has_path = "/" in line  # paths and links must stay whole, to be clicked
+        self._console.print(line, soft_wrap=has_path or not self._console.is_terminal)
 
     def plan(self, order: Order, agenda: Agenda) -> None:
         self.say(f"Plan for {order.request.name}: {order.request.budget_name} budget, in {order.folder.path}")
