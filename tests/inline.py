@@ -10,7 +10,8 @@ from cgpi_ray.study.outputs import RequestFiles
 from cgpi_ray.study.results import Results
 from cgpi_ray.sweep.agenda import Agenda
 from cgpi_ray.sweep.order import Order
-from cgpi_ray.sweep.work import Trainer, play_targets
+from cgpi_ray.sweep.shipment import UnfitWorkerError
+from cgpi_ray.sweep.work import Crash, Parcel, Trainer, play_targets
 
 SMALL = {"hidden": 16, "replay_size": 32, "batch_size": 4, "target_period": 20}
 
@@ -40,9 +41,16 @@ def run_inline(space=None, *, order_seed=0, alter=lambda goal, parcel: parcel, *
                 rng.shuffle(queue)
             goal = queue.popleft()
             if queue is agenda.to_evaluate:
-                agenda.receive_returns(goal, *play_targets(*agenda.evaluation(goal, order.shipments)))
+                try:
+                    agenda.receive_returns(goal, *play_targets(*agenda.evaluation(goal, order.shipments)))
+                except UnfitWorkerError as error:
+                    agenda.evaluation_crashed(goal, Crash.of(error))
                 continue
-            trainer, last = Trainer(agenda.job(goal, order.shipments, 0)), False
+            try:
+                trainer, last = Trainer(agenda.job(goal, order.shipments, 0)), False
+            except UnfitWorkerError as error:
+                agenda.receive(goal, Parcel(crash=Crash.of(error), last=True))
+                continue
             while not last:
                 parcel = alter(goal, trainer.advance())
                 agenda.receive(goal, parcel)

@@ -110,12 +110,13 @@ def test_an_edited_environment_starts_new_runs_and_deletes_none(monkeypatch):
     assert run_inline().work == (0, 0)
 
 
-def test_an_environment_edited_midway_is_caught(monkeypatch):
+@pytest.mark.parametrize(("pay", "message"), [(-1.0, "behaves differently"), (None, "cannot be made.*TypeError")])
+def test_a_worker_with_another_environment_stops_the_sweep_and_fails_no_configuration(pay, message, monkeypatch):
     def edit(goal, parcel):
-        monkeypatch.setattr(Walk, "pay", -1.0)
+        monkeypatch.setattr(Walk, "pay", pay)
         return parcel
 
-    with pytest.raises(RuntimeError, match="behaves differently"):
+    with pytest.raises(SweepError, match=f"^on .*{message}"):
         run_inline(alter=edit)
 
 
@@ -198,6 +199,21 @@ def test_a_divergence_is_ranked_last_and_not_retried():
     assert "lr=1e-3" in done.winner
     assert b"diverged at step" in page_of(done)
     assert run_inline({"lr": [1e-3, 1e20]}).work == (0, 0)
+
+
+def test_a_configuration_that_always_crashes_is_ranked_last_until_a_retry_succeeds():
+    straight = run_inline(out="straight")
+
+    def crash_the_winner(goal, parcel):
+        return Parcel(crash=Crash("MemoryError"), last=True) if goal.entry.config == straight.winner else parcel
+
+    done = run_inline(alter=crash_the_winner)
+    assert done.results.ranking[["config", "failure"]].iloc[-1].tolist() == [
+        straight.winner,
+        "crashed 3 times: MemoryError",
+    ]
+    assert b"crashed 3 times: MemoryError" in page_of(done)
+    assert run_inline().files == straight.files
 
 
 def test_a_crash_is_retried_by_the_next_command_and_no_reported_seed_is_dropped():

@@ -170,12 +170,12 @@ class Agenda:
         self._advance(goal.search)
 
     def _gives_up(self, goal: Goal, crash: Crash, queue: deque[Goal], failures: dict[Place, str]) -> bool:
-        if crash.fatal:
-            raise SweepError(crash.cause)
         goal.crashes += 1
         if goal.crashes < ATTEMPTS:
             queue.appendleft(goal)
             return False
+        if crash.fatal:
+            raise SweepError(crash.cause)
         failures[goal.entry.place] = (
             f"crashed {ATTEMPTS} times{' in evaluation' * bool(goal.evaluation)}: {crash.cause}"
         )

@@ -8,7 +8,7 @@ import sys
 import sysconfig
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import cloudpickle
@@ -20,8 +20,21 @@ from cgpi_ray.study.origin import CODE, software
 MAX_BYTES = 100_000_000
 
 
-class WrongCodeError(RuntimeError):
-    """A worker would compute something other than what the driver asked for."""
+class UnfitWorkerError(RuntimeError):
+    """A worker cannot compute what the driver asked for, whatever the configuration."""
+
+
+@contextmanager
+def _blaming_the_worker() -> Iterator[None]:
+    """The same steps have already worked on the driver."""
+    try:
+        yield
+    except UnfitWorkerError:
+        raise
+    except Exception as error:
+        raise UnfitWorkerError(
+            f"the environment cannot be made ({error!r}); it may need a package, or `files=`"
+        ) from None
 
 
 class Shipment:
@@ -46,6 +59,7 @@ class Shipment:
         self._files = {path: path.read_bytes() for path in sorted([*code, *self._data])}
         self._key = hashlib.sha256(cloudpickle.dumps((self._cwd, self._files))).hexdigest()[:16]
 
+    @_blaming_the_worker()
     def install(self) -> None:
         """Makes this worker import the launch-time code, and find the data files where the driver does."""
         mirror = Path.home() / ".cache/cgpi-ray/code" / self._key
@@ -75,13 +89,14 @@ class Shipment:
         elif self._files:
             os.chdir(mirrored(self._cwd))
 
+    @_blaming_the_worker()
     def open(self) -> Environment:
         """Refuses to let another version's results be filed under this one's key."""
         if software()[CODE] != self._package:
-            raise WrongCodeError("cgpi_ray's own code differs from the driver's; on a cluster, run `ray up` again")
+            raise UnfitWorkerError("cgpi_ray's own code differs from the driver's; on a cluster, run `ray up` again")
         env: Environment = cloudpickle.loads(self._pickle)
         if env.fingerprint() != self._fingerprint:
-            raise WrongCodeError(f"env {self._name} behaves differently there; compare versions with `cgpi doctor`")
+            raise UnfitWorkerError(f"env {self._name} behaves differently there; compare versions with `cgpi doctor`")
         return env
 
 

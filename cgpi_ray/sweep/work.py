@@ -15,7 +15,7 @@ from cgpi_ray.study.files import pack, unpack
 from cgpi_ray.study.origin import software
 from cgpi_ray.study.runs import Curve, Run
 from cgpi_ray.study.schedule import curve_steps, keeps_weights
-from cgpi_ray.sweep.shipment import Shipment, WrongCodeError
+from cgpi_ray.sweep.shipment import Shipment, UnfitWorkerError
 from cgpi_ray.transfer.rollouts import NotFiniteError, Player, tuned_predictor
 from cgpi_ray.usfa.learner import DivergedError, Learner
 from cgpi_ray.usfa.mlp import Mlp, Weights
@@ -46,7 +46,7 @@ class Crash:
 
     @classmethod
     def of(cls, error: BaseException) -> Self:
-        if isinstance(error, WrongCodeError):
+        if isinstance(error, UnfitWorkerError):
             return cls(f"on {socket.gethostname()}, {error}", fatal=True)
         frame = traceback.extract_tb(error.__traceback__)[-1]
         return cls(
