@@ -133,7 +133,9 @@ def test_compare_puts_studies_on_one_scale(cgpi):
     low, high = returns.transform("min"), returns.transform("max")
     np.testing.assert_allclose(scores["score"], (expected["episode_return"] - low) / (high - low))
     assert scores["config"].unique().tolist() == ["=1+1", f"b@{second.request.key}"]
-    assert "=1+1 is better" in out
+    iqm = read_csv(Path("comparison/summary.csv")).query("metric == 'iqm' and targets == 'all'")
+    best = iqm.loc[iqm["value"].idxmax()]
+    assert f"under {best['method']}, {best['config']} has an IQM of {best['value']:.2f} against" in out
     assert ",'=1+1," in Path("comparison/scores.csv").read_text()
 
 
