@@ -113,12 +113,25 @@ def test_an_export_is_small_and_works_with_the_original_gone(cgpi, refused):
         if each.info.run_name == "seed=1" and each.data.tags["mlflow.parentRunId"] == winner.info.run_id
     )
     client.delete_run(next(each for each in runs if each.info.run_name == "seed=2").info.run_id)
+    twin = client.create_run(seed.info.experiment_id, start_time=0, tags=seed.data.tags)  # as after a timed-out call
     cgpi("sync", "moved")
-    assert len(mlflow_runs()[1]) == len(runs)
+    kept = [each.info.run_id for each in mlflow_runs()[1]]
+    assert (len(kept), twin.info.run_id in kept) == (len(runs), False)
     shutil.rmtree("moved")
     assert pack(cgpi_ray.load_agent(seed.info.run_id).weights()) == pack(weights)
     with pytest.raises(cgpi_ray.UsageError, match="holds no agent"):
         cgpi_ray.load_agent(winner.info.run_id)
+
+
+def test_studies_of_one_name_get_an_experiment_each(cgpi):
+    for out in ("first", "second"):
+        run_inline({}, seeds=1, out=out)
+    links = [cgpi("sync", out) for out in ("first", "second", "first")]
+    assert links[0] == links[2] != links[1]
+    client = Address().connect()
+    client.delete_experiment("1")
+    cgpi("sync", "first")
+    assert {each.name for each in client.search_experiments()} == {"Default", "test (2)", "test (3)"}
 
 
 def test_compare_puts_studies_on_one_scale(cgpi):

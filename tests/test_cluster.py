@@ -108,7 +108,7 @@ def test_a_sweep_uses_all_three_machines_with_the_code_as_it_was_at_launch(lab, 
     ray_up(lab, 2)
     assert lab.head.run("cgpi doctor").count("same versions") == 3
     assert "AuthenticationError" in lab.head.run("RAY_AUTH_TOKEN=wrong python -c 'import ray; ray.init()'", status=1)
-    fields = {"steps": 40_000, "tuning_seeds": 3}
+    fields = {"steps": 100_000, "seeds": 1}
     stage(lab.head, "three", monkeypatch, "LoggedWalk", files=["pay.txt"], **fields)
     Path("pay.txt").write_text("1")
     sweep = lab.head.start("cd three; python sweep.py")
@@ -132,7 +132,7 @@ def test_a_missing_resource_is_named(lab, monkeypatch):
 
 
 def test_the_head_dies_and_comes_back_and_then_a_worker_dies_for_good(lab, monkeypatch):
-    fields, (victim, _) = {"steps": 120_000, "seeds": 1}, lab.workers
+    fields = {"steps": 70_000, "seeds": 1, "tuning_seeds": 4}
     stage(lab.head, "faults", monkeypatch, "LoggedWalk", checkpoint_seconds=0, files=["pay.txt"], **fields)
     Path("pay.txt").write_text("1")
     sweep = lab.head.start("cd faults; python sweep.py")
@@ -143,12 +143,15 @@ def test_the_head_dies_and_comes_back_and_then_a_worker_dies_for_good(lab, monke
 
     lab.head.boot()
     ray_up(lab, 2)
-    (victim.home / "episodes").unlink()
+    for worker in lab.workers:
+        (worker.home / "episodes").unlink()
     sweep = lab.head.start("cd faults; python sweep.py")
-    wait_until((victim.home / "episodes").exists)
+    wait_until(lambda: any((worker.home / "episodes").exists() for worker in lab.workers))
+    lab.workers.sort(key=lambda worker: not (worker.home / "episodes").exists())
+    victim = lab.workers[0]
     victim.pull_the_plug()
-    assert work_of(finish(sweep)) == 5 * 120_000 - stored, "nothing that was reported is trained again"
-    assert_whole(8, **fields)
+    assert work_of(finish(sweep)) == 9 * 70_000 - stored, "nothing that was reported is trained again"
+    assert_whole(12, **fields)
     assert f"{victim.ip} has not joined" in lab.head.run("cgpi doctor", status=1)
 
 

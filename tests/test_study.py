@@ -150,7 +150,8 @@ def test_halving_keeps_the_best_third_by_all_seeds_in_any_order():
 def test_a_cut_at_any_write_resumes_to_the_same_bytes(space, monkeypatch):
     fields = {"search": "halving", "seeds": 1, "tuning_seeds": 1, "episodes": 1}
     straight, write = run_inline(space, out="straight", **fields), Folder.write
-    for survived in itertools.count():
+    # The later writes are the output tables, which are all alike.
+    for survived in itertools.chain(range(24), itertools.count(24, 5)):
         writes = itertools.count()
 
         def failing(folder, path, data, writes=writes, survived=survived):

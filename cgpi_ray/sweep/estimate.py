@@ -27,7 +27,7 @@ from cgpi_ray.usfa.learner import Learner
 _WARM_STEPS, _TIMED_STEPS, _TIMED_ENV_STEPS, _SHAPES = 256, 1024, 12_000, 12
 _COSTLY = ("hidden", "batch_size", "policy_samples")
 _BUSY_SHARE = 0.93
-"""Of core time, in training and evaluation; docs/speed.md has the measurement."""
+"""Roughly the share of core time that goes to training and evaluation once the workers are up."""
 _OVERHEAD_IN_STARTS = 15
 """Starting Ray, MLflow and the workers, and drawing the report, as a multiple of this process's own start."""
 _BYTES_AN_EPISODE = 20

@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, count
 
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 from mlflow.exceptions import MlflowException
@@ -46,17 +46,20 @@ class Experiment:
             self._client.set_terminated(run.info.run_id, "KILLED")
 
     def _find_or_create(self, name: str, study_id: str, address: Address) -> str:
-        found = self._client.search_experiments(ViewType.ACTIVE_ONLY, filter_string=f"tags.`{_STUDY}` = '{study_id}'")
-        if found:
-            return found[0].experiment_id
-        # The id keeps it apart from another study of that name, also one in the bin or one being made this moment.
         tags = {_STUDY: study_id, "mlflow.experimentKind": "custom_model_development"}
-        for title in (name, f"{name} ({study_id[:6]})"):
-            with suppress(MlflowException):
-                return self._client.create_experiment(title, address.artifact_folder(study_id), tags)
-        return self._client.create_experiment(
-            f"{name} ({study_id[:6]}, {time.strftime('%F %T')})", address.artifact_folder(study_id), tags
-        )
+        # The name may belong to another study, or to an experiment in the bin.
+        titles = chain([name], (f"{name} ({number})" for number in count(2)))
+        while not (
+            found := self._client.search_experiments(
+                ViewType.ACTIVE_ONLY, filter_string=f"tags.`{_STUDY}` = '{study_id}'"
+            )
+        ):
+            try:
+                return self._client.create_experiment(next(titles), address.artifact_folder(study_id), tags)
+            except MlflowException as error:
+                if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                    raise
+        return found[0].experiment_id
 
     def _search(self, condition: str) -> Iterator[Run]:
         token = None
@@ -68,9 +71,19 @@ class Experiment:
 
     def _runs(self, request: str) -> dict[str, _Logged]:
         if request not in self._requests:
-            found = self._search(f"tags.`{_REQUEST}` = '{request}'")
-            self._requests[request] = {run.data.tags[_NODE]: _Logged.of(run) for run in found}
+            self.reread(request)
         return self._requests[request]
+
+    def reread(self, request: str) -> None:
+        """A slow server may carry out a call that had timed out here, which leaves an empty twin of a run."""
+        runs: dict[str, _Logged] = {}
+        found = self._search(f"tags.`{_REQUEST}` = '{request}'")
+        for run in sorted(found, key=lambda run: (not run.data.params, run.info.start_time)):
+            if run.data.tags[_NODE] in runs:
+                self._client.delete_run(run.info.run_id)
+            else:
+                runs[run.data.tags[_NODE]] = _Logged.of(run)
+        self._requests[request] = runs
 
     def has_finished(self, path: tuple[str, ...], stamp: str) -> bool:
         return any(

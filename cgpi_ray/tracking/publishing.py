@@ -16,6 +16,7 @@ def publish(experiment: Experiment, files: RequestFiles, results: Results, *, th
     request, stamp = files.request(), key_of(files.record["outputs"])
     if not thorough and experiment.has_finished((request.key,), stamp):
         return
+    experiment.reread(request.key)
     experiment.write(sweep_node(request))
     ranked = []
     for node in finished_children(files, request, results):
