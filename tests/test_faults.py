@@ -116,10 +116,11 @@ def test_a_full_disk_then_freed():
     Path("disk").mkdir()
     write_script(checkpoint_seconds=0, out="disk/study")
     script = f"""
-        mount -t tmpfs -o size=120k none disk || exit 77
+        mount -t tmpfs -o size=20120k none disk || exit 77
+        head -c 20000K /dev/zero > disk/ballast
         {sys.executable} sweep.py --cpus 2 2> full; echo $? >> full
         cp -r disk/study study
-        mount -o remount,size=50m disk
+        rm disk/ballast
         {sys.executable} sweep.py --cpus 2 && mv study before && cp -r disk/study study
     """
     done = subprocess.run(
