@@ -33,7 +33,7 @@ def test_forward_and_backward_equal_autograd(hidden, problem, batch, seed):
     expected = agent(np.repeat(obs, policies, axis=0), z.reshape(-1, d)).reshape(upstream.shape)
     expected.backward(torch.tensor(upstream).double())
 
-    network = Mlp(weights, d)
+    network = Mlp(weights)
     backward = Backward(network)
     np.testing.assert_allclose(network(obs, z), expected.detach(), rtol=1e-4, atol=1e-5)
     backward(upstream)
@@ -45,7 +45,7 @@ def test_forward_and_backward_equal_autograd(hidden, problem, batch, seed):
 
 def test_a_row_has_the_same_bits_in_any_batch():
     rng = np.random.default_rng(0)
-    network = Mlp(initial_weights([15, 128, 256, 36], rng=rng), 4)
+    network = Mlp(initial_weights([15, 128, 256, 36], rng=rng))
     obs, z = rng.normal(size=(33, 11)).astype(np.float32), rng.normal(size=(33, 3, 4)).astype(np.float32)
     whole = network(obs, z).copy()
     for count in (1, 2, 5, 7, 32):
@@ -68,7 +68,7 @@ def test_processors_with_narrower_vectors_compute_the_same(tmp_path):
 import hashlib, numpy as np
 from cgpi_ray.usfa.mlp import Backward, Mlp, initial_weights
 rng = np.random.default_rng(0)
-network = Mlp(initial_weights([9, 70, 33, 20], rng=rng), 4)
+network = Mlp(initial_weights([9, 70, 33, 20], rng=rng))
 backward = Backward(network)
 backward(network(rng.random((7, 5), np.float32), rng.random((7, 3, 4), np.float32)).copy())
 print(hashlib.sha256(b"".join(part.tobytes() for part in backward.gradient.export().values())).hexdigest())

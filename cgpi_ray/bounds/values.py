@@ -50,7 +50,7 @@ def value_floors(lowest_rewards: np.ndarray, gamma: float) -> np.ndarray:
 
 
 class Bounds:
-    """L and U for one set of sources, on arrays that are known to be well formed."""
+    """U for one set of sources, on arrays that are known to be well formed."""
 
     def __init__(self, sources: np.ndarray, floors: np.ndarray) -> None:
         self.sources, self._floors, self._basis = sources, floors, basis_of(sources)

@@ -52,7 +52,7 @@ def render(
     if len(tasks) > 1:
         raise UsageError(f"--target takes one vector, such as {','.join(map(written, tasks[0].tolist()))}")
 
-    network = Mlp(RunFiles(stored.files.folder, entry.run).weights(entry.steps), world.d)
+    network = Mlp(RunFiles(stored.files.folder, entry.run).weights(entry.steps))
     floors = value_floors(np.array(problem.lowest_rewards), entry.run.hyperparameters.gamma)
     player = Player(tuned_predictor(network), world, np.array(problem.sources), floors)
     gif, totals = side_by_side(player, world, names, tasks[0], scene.episode, scene.steps)

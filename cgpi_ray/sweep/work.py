@@ -118,5 +118,5 @@ def play_targets(
     """One agent's returns on the targets, the seconds that they took, and this worker's software."""
     env, started = shipment.open(), time.monotonic()
     floors = value_floors(np.array(lowest_rewards), run.hyperparameters.gamma)
-    player = Player(tuned_predictor(Mlp(weights, env.d)), env, np.array(run.sources), floors)
+    player = Player(tuned_predictor(Mlp(weights)), env, np.array(run.sources), floors)
     return player.returns(methods, np.array(targets), episodes), time.monotonic() - started, software()

@@ -45,7 +45,7 @@ def evaluate(
         _require_fit(psi, environment)
         settings, sources = psi.hyperparameters, psi.sources if sources is None else sources
         if type(psi) is Agent:  # a subclass may compute something else
-            predict = tuned_predictor(Mlp(psi.weights(), environment.d))
+            predict = tuned_predictor(Mlp(psi.weights()))
     known = source_tasks(sources, environment.d)
     discount = settings.changed({} if gamma is None else {"gamma": gamma}).gamma
     bounded = any(METHODS[name].upper for name in names)

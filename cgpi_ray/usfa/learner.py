@@ -42,7 +42,7 @@ class Learner:
             self._constraint = Constraint(sources, env.lowest_rewards(sources), settings)
         self._env, self._sources, self._settings, self._seed = env, sources, settings, seed
         weights = initial_weights(network_sizes(env, settings), rng=generator(seed, Stream.WEIGHTS))
-        self.network, self.target = Mlp(weights, env.d), Mlp(weights, env.d)
+        self.network, self.target = Mlp(weights), Mlp(weights)
         self.backward = Backward(self.network)
         self.optimiser = Adam(self.network.parameters, settings.lr)
         self.replay = Replay(env, settings)

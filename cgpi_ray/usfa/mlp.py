@@ -87,10 +87,9 @@ def _through_relu(delta: np.ndarray, activations: np.ndarray) -> None:
 class Mlp:
     """ψ(s, z) on concat(s, z), in preallocated buffers."""
 
-    def __init__(self, weights: Weights, d: int) -> None:
+    def __init__(self, weights: Weights) -> None:
         self.parameters = Parameters(layer_sizes(weights))
         self.parameters.load(weights)
-        self._d = d
         floors = [_RELU] * (len(self.parameters.matrices) - 1) + [_LINEAR]
         self._layers = list(zip(self.parameters.matrices, self.parameters.biases, floors, strict=True))
         self._memory = [aligned_zeros(0, width) for width in self.parameters.widths]
