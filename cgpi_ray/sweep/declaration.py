@@ -48,7 +48,7 @@ class Sweep:
     episodes: int = 10
     """Evaluation episodes for each method and target."""
     paper: Mapping[str, Any] | None = None
-    """The fields that `--paper` replaces."""
+    """The fields that `--paper` replaces. Empty if the sweep already has the paper's budget."""
     out: str | os.PathLike[str] | None = None
     """The study folder; results/NAME by default."""
     address: str | None = None
@@ -75,7 +75,7 @@ class Sweep:
             sweep = self._as_in_the_paper() if flags.paper else self
             axes = {**sweep.space, **flags.axes} if flags.axes else sweep.space
             resized = flags.axes or _BUDGET_FIELDS & flags.fields.keys()
-            budget_name = "custom" if resized else "paper" if flags.paper else "laptop"
+            budget_name = "custom" if resized else "paper" if flags.paper or self.paper == {} else "laptop"
             _drive(dataclasses.replace(sweep, space=axes, **flags.fields), budget_name, dry_run=flags.dry_run)
 
     def _as_in_the_paper(self) -> "Sweep":
