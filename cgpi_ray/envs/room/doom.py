@@ -43,7 +43,6 @@ def _configured(folder: Path) -> vizdoom.DoomGame:
     game.set_render_hud(False)
     game.set_render_weapon(False)
     game.set_available_buttons(_BUTTONS)
-    game.set_available_game_variables(_POSE)
     game.set_episode_start_time(10)  # a new player ignores buttons for 8 tics
     game.add_game_args("+movebob 0")
     return game
@@ -69,14 +68,13 @@ class DoomEngine:
 
     def act(self, move: Move) -> None:
         self._game.make_action([move.forward, move.left > 0, move.left < 0, -move.turn / _TICS], _TICS)
-        self._state = self._game.get_state()
 
     def pose(self) -> Pose:
-        x, y, heading = self._state.game_variables.tolist()
+        x, y, heading = map(self._game.get_game_variable, _POSE)
         return Pose(x / UNITS, y / UNITS, heading)
 
     def observe(self) -> np.ndarray:
-        screen = Image.fromarray(self._state.screen_buffer)
+        screen = Image.fromarray(self._game.get_state().screen_buffer)
         return np.array(screen.resize((self._size, self._size), Image.Resampling.BOX))
 
     def picture(self) -> np.ndarray:

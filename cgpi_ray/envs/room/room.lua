@@ -3,13 +3,14 @@ local game = require 'dmlab.system.game'
 local tensor = require 'dmlab.system.tensor'
 
 local WRITTEN = 0
+local STEP_MILLISECONDS = 96  -- a tenth of a second on the engine's clock
 
 local level = {}
-local placement = {}
+local properties = {turn = 0}
 local loaded = false
 
 function level:writeProperty(key, value)
-  placement[key] = value
+  properties[key] = value
   return WRITTEN
 end
 
@@ -22,12 +23,25 @@ end
 
 function level:updateSpawnVars(entity)
   if entity.classname == 'info_player_start' then
-    entity.origin = placement.start
-    entity.angle = placement.heading
+    entity.origin = properties.start
+    entity.angle = properties.heading
   elseif entity.classname == 'func_static' then
-    entity.origin = placement.goal
+    entity.origin = properties.goal
   end
   return entity
+end
+
+-- At a time scale of exactly 1 the client nudges its clock every frame, which makes steps differ in length.
+-- The fixed frame time overrides the scale itself.
+function level:mapLoaded()
+  game:console('set timescale 1.001')
+end
+
+-- Turns come in degrees, because the look action counts whole mouse pixels.
+function level:modifyControl(controls)
+  controls.lookLeftRight = properties.turn / STEP_MILLISECONDS
+  properties.turn = 0
+  return controls
 end
 
 function level:hasEpisodeFinished()
