@@ -7,6 +7,7 @@ import gymnasium
 
 if TYPE_CHECKING:
     from cgpi_ray.bounds.values import value_bounds
+    from cgpi_ray.envs.recipe import Env
     from cgpi_ray.settings.errors import SweepError, UsageError
     from cgpi_ray.stats.aggregates import aggregate, performance_profiles
     from cgpi_ray.stats.differences import differences
@@ -14,14 +15,17 @@ if TYPE_CHECKING:
     from cgpi_ray.sweep.declaration import Sweep
     from cgpi_ray.tracking.agents import load_agent
     from cgpi_ray.transfer.evaluation import evaluate
+    from cgpi_ray.transfer.values import Values
     from cgpi_ray.usfa.agent import Agent, train
 
 __all__ = [
     "Agent",
+    "Env",
     "Study",
     "Sweep",
     "SweepError",
     "UsageError",
+    "Values",
     "aggregate",
     "differences",
     "evaluate",
@@ -34,6 +38,8 @@ __all__ = [
 # Loaded on first use, so that importing the package does not pay for torch, Ray or MLflow.
 _HOMES = {
     "Agent": "usfa.agent",
+    "Env": "envs.recipe",
+    "Values": "transfer.values",
     "Study": "study.reader",
     "Sweep": "sweep.declaration",
     "SweepError": "settings.errors",
@@ -58,6 +64,7 @@ gymnasium.register(
     disable_env_checker=True,
     kwargs={"d": 4},
 )
+gymnasium.register("cgpi_ray/Room-v0", "cgpi_ray.envs.room.task:Room", max_episode_steps=50, disable_env_checker=True)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,5 @@
 from functools import partial
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -55,18 +56,22 @@ def test_batched_rollouts_equal_a_plain_loop(env, floor):
     pd.testing.assert_frame_equal(through_torch, results)
 
 
+def decided(name, lower, q, upper):
+    return decide(name, METHODS[name], SimpleNamespace(lower=lower, q=q, upper=upper, target=q))
+
+
 def test_hand_computed_decisions():
     lower, own, upper = np.array([[[1.0, 4, 0, 0]], [[9, 2, 8, 0]], [[3, 3, 2, np.inf]]])
     # Clamped, the values are 3, 3, 2, 0: U wins over L at action 1, and the tie goes to action 0.
-    assert decide(METHODS["CGPI-T"], lower, own, upper)[0] == 0
-    assert decide(METHODS["CGPI-T"], lower, own, upper)[1].tolist() == [[0, 0.25, 0.75, 1, 0.25]]
-    assert decide(METHODS["CGPI-S"], lower, own, upper)[1].tolist() == [[0, 0, 0.25, 0, 0.25]]
-    assert [decide(METHODS[name], lower, own, upper)[0] for name in ("GPI-S", "GPI-T", "GPI-ST")] == [1, 0, 0]
+    assert decided("CGPI-T", lower, own, upper)[0] == 0
+    assert decided("CGPI-T", lower, own, upper)[1].tolist() == [[0, 0.25, 0.75, 1, 0.25]]
+    assert decided("CGPI-S", lower, own, upper)[1].tolist() == [[0, 0, 0.25, 0, 0.25]]
+    assert [decided(name, lower, own, upper)[0] for name in ("GPI-S", "GPI-T", "GPI-ST")] == [1, 0, 0]
 
 
 def test_the_ablations_use_one_bound_each():
     lower, own, upper = np.array([[[1.0, 4, 0]], [[9, 2, 3]], [[1, 5, 5]]])
-    chosen = [decide(METHODS[name], lower, own, upper)[0] for name in ("CGPI-T-lower", "CGPI-T-upper", "CGPI-T")]
+    chosen = [decided(name, lower, own, upper)[0] for name in ("CGPI-T-lower", "CGPI-T-upper", "CGPI-T")]
     assert chosen == [0, 2, 1]
     agent = cgpi_ray.train("scavenger-2", steps=1000)
     alone, together = (

@@ -46,7 +46,7 @@ def snapshot():
         ("--tuning-steps 0", "for tuning_steps"),
         ("--paper --tuning-seeds 9999", "the limit is 100,000"),
         ("--episodes 10k --seeds 100", "96,000,000 episodes"),
-        ("--search best", "'grid' or 'halving'"),
+        ("--search best", "'halving' or 'optuna'"),
         ("--targets square", "unknown targets"),
         ("--cpus 0", "for cpus"),
         ("--cpus 1 --address auto", "give one of them"),

@@ -85,11 +85,11 @@ def test_the_tuned_update_equals_autograd_over_several_target_copies(env, source
     env, steps, fork = Environment(env), 70, 35
     settings = env.defaults.changed({"replay_size": 10, "target_period": 15, "batch_size": 4, "lr": 1e-3} | changes)
     sources = source_tasks(sources, env.d)
-    learner = Learner(env, sources, settings, seed=0, fork=fork)
+    learner = Learner(env, sources, settings, seed=0, fork=fork, lowest_rewards=env.lowest_rewards(sources))
     initial = learner.weights()
     expected = autograd_training(env, sources, settings, initial, steps, fork)
     learner.train_until(steps)
-    gradient = learner.backward.gradient.export()
+    gradient = learner.model.backward.gradient.export()
     for name, parameter in expected.named_parameters():
         for ours, theirs, start in (
             (learner.weights(), parameter.detach(), initial[name]),
@@ -119,7 +119,7 @@ def test_a_checkpoint_continues_exactly(env):
     )
 
     def fresh():
-        return Learner(env, np.eye(env.d), settings, seed=1, fork=400)
+        return Learner(env, np.eye(env.d), settings, seed=1, fork=400, lowest_rewards=env.lowest_rewards(np.eye(env.d)))
 
     straight, resumed = fresh(), fresh()
     straight.train_until(700)

@@ -24,7 +24,9 @@ def _parser() -> Parser:
             own.add_argument(f"--{flag}", help=help_text)
         return own
 
-    env = "the environment, as an id or module:factory, if the sweep made it with a function"
+    env, network = (
+        f"the {code} as module:name, if it is not where the sweep found it" for code in ("environment", "network")
+    )
     command("status", "show how far a study is, also while it runs")
     command(
         "report",
@@ -35,12 +37,15 @@ def _parser() -> Parser:
         "compare", "score several studies on one scale", study=False, out="the folder to write (default: comparison)"
     )
     compare.add_argument("studies", nargs="+", metavar="STUDY", help="study folders, each optionally as STUDY@REQUEST")
-    shared: dict[str, Any] = {name: FIELDS[name][1] for name in ("targets", "methods", "episodes", "address", "cpus")}
+    shared: dict[str, Any] = {
+        name: FIELDS[name][1] for name in ("targets", "methods", "references", "episodes", "address", "cpus")
+    }
     command(
         "evaluate",
         "play the reported agents on new targets, methods or episodes, without training",
         request=True,
         env=env,
+        network=network,
         **shared,
     )
     command(
@@ -52,6 +57,7 @@ def _parser() -> Parser:
         seed="the agent (default: 0)",
         config="its configuration (default: the winner)",
         env=f"one of the study's environments; or {env}",
+        network=network,
         episode="the evaluation episode (default: 0)",
         steps="show only this many steps",
         out="the file to write (default: render.gif)",

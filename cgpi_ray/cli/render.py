@@ -2,21 +2,20 @@
 
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 from pydantic import Field
 
-from cgpi_ray.bounds.values import value_floors
-from cgpi_ray.cli.environments import environment_of
+from cgpi_ray.cli.stored import stored_kit, stored_methods
 from cgpi_ray.envs.tasks import target_tasks
 from cgpi_ray.report.video import MAX_STEPS, side_by_side
-from cgpi_ray.settings.errors import Settings, UsageError
+from cgpi_ray.settings.errors import Settings, UsageError, unknown
 from cgpi_ray.settings.numbers import Count, Whole, written
 from cgpi_ray.study.reader import Study
 from cgpi_ray.study.request import Entry
 from cgpi_ray.study.runs import RunFiles
-from cgpi_ray.transfer.methods import checked_methods
-from cgpi_ray.transfer.rollouts import Player, tuned_predictor
-from cgpi_ray.usfa.mlp import Mlp
+from cgpi_ray.sweep.work import player_of
+from cgpi_ray.transfer.choice import playable
 
 
 class _Scene(Settings):
@@ -33,32 +32,35 @@ def render(
     seed: str | None,
     config: str | None,
     env: str | None,
+    network: str | None,
     episode: str | None,
     steps: str | None,
     out: str | None,
 ) -> None:
     scene = _Scene.checked(seed=seed or 0, episode=episode or 0, steps=steps or MAX_STEPS)
-    names, file = checked_methods(methods or "GPI-S,GPI-T,CGPI-T"), Path(out or "render.gif").expanduser()
+    names, file = methods or "GPI-S,GPI-T,CGPI-T", Path(out or "render.gif").expanduser()
     if file.suffix.lower() != ".gif":
         raise UsageError(f"--out must end in .gif; got {file}")
     stored = Study(study, request)
     winners = stored.ranking.query("rank == 1").set_index("env")["config"]
     name = env if env in winners.index else winners.index[0]
     entry = stored.entry(scene.seed, config or winners[name], name)
-    problem, world = entry.problem, environment_of(entry.problem, env)
-    if env and env != name and world.name != env:
-        raise UsageError(f"the study has no environment {env}; choose from {', '.join(winners.index)}")
-    tasks = target_tasks(target, world.d) if target else np.array([_most_telling(stored, entry)])
+    if env and env != name and ":" not in env and env not in gymnasium.registry:
+        raise unknown("env", env, winners.index)
+    asked = stored.files.request()
+    chosen = playable(names, stored_methods(asked, names))
+    kit = stored_kit(asked, entry.problem, None if env == name else env, network, chosen)
+    tasks = target_tasks(target, kit.env.d, kit.env.goals) if target else np.array([_most_telling(stored, entry)])
     if len(tasks) > 1:
         raise UsageError(f"--target takes one vector, such as {','.join(map(written, tasks[0].tolist()))}")
 
-    network = Mlp(RunFiles(stored.files.folder, entry.run).weights(entry.steps))
-    floors = value_floors(np.array(problem.lowest_rewards), entry.run.hyperparameters.gamma)
-    player = Player(tuned_predictor(network), world, np.array(problem.sources), floors)
-    gif, totals = side_by_side(player, world, names, tasks[0], scene.episode, scene.steps)
+    player = player_of(
+        kit, entry.run, RunFiles(stored.files.folder, entry.run).weights(entry.steps), entry.lowest_rewards
+    )
+    gif, totals = side_by_side(player, kit.env, chosen, tasks[0], scene.episode, scene.steps)
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(gif)
-    returns = ", ".join(f"{method} {total:.2f}" for method, total in zip(names, totals, strict=True))
+    returns = ", ".join(f"{method} {total:.2f}" for method, total in zip(chosen, totals, strict=True))
     print(f"{entry}, target {','.join(map(written, tasks[0].tolist()))}; returns: {returns}\nGIF: {file.absolute()}")
 
 

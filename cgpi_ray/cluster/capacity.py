@@ -39,6 +39,11 @@ def cloud_limit(config: Mapping[str, Any], needs: Mapping[str, float]) -> int:
     )
 
 
+def has_gpus(*, joined: bool) -> bool:
+    """Now, or once an autoscaler adds a node."""
+    return bool(ray.cluster_resources().get("GPU") or (joined and cloud_limit(launch_config(), {"GPU": 1})))
+
+
 def fair_share(cores: int, others: list[int]) -> int:
     """An equal part, and whatever the other sweeps have no use for."""
     equal = math.ceil(cores / (len(others) + 1))

@@ -6,11 +6,15 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from cgpi_ray.envs.floors import lowest_in_box
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 
 
 class Batch:
     """The arrays that a batch returns are valid until its next call."""
+
+    goals: np.ndarray | None = None
+    """For an environment whose tasks are goals, those (N, ...) of the next reset."""
 
     def reset(self, seeds: Sequence[int]) -> np.ndarray:
         """Starts an episode for each of N seeds. Returns observations (N, ...)."""
@@ -43,31 +47,29 @@ def require_action(action: int, actions: int) -> None:
         raise ValueError(f"action must be from 0 to {actions - 1}; got {action}")
 
 
-def lowest_in_box(features: gymnasium.spaces.Box, sources: np.ndarray) -> np.ndarray:
-    """Σ_j min(w_j lo_j, w_j hi_j) for each source w."""
-    worst = np.where(sources > 0, features.low, np.where(sources < 0, features.high, 0))
-    return (sources * worst).sum(axis=1)
-
-
 class GymnasiumBatch(Batch):
-    """Adapts any Gymnasium environment, with one instance an episode."""
+    """Adapts any Gymnasium environment, with one instance an episode. A scalar reward comes as φ (N, 1)."""
 
-    def __init__(self, make: Callable[[], gymnasium.Env], d: int) -> None:
-        self._make, self._d = make, d
+    def __init__(self, make: Callable[[], gymnasium.Env], array: Callable[[Any], np.ndarray]) -> None:
+        self._make, self._array = make, array
         self._envs: list[gymnasium.Env] = []
 
     def reset(self, seeds: Sequence[int]) -> np.ndarray:
         self._envs += [self._make() for _ in range(len(seeds) - len(self._envs))]
-        starts = [env.reset(seed=seed)[0] for env, seed in zip(self._envs, seeds, strict=False)]
-        self._obs = np.array(starts, np.float32)
+        options = [{} if self.goals is None else {"options": {"goal": self.goals[i]}} for i in range(len(seeds))]
+        starts = zip(self._envs, seeds, options, strict=False)
+        self._obs = np.array([self._array(env.reset(seed=seed, **option)[0]) for env, seed, option in starts])
         self._ended = np.zeros(len(seeds), bool)
         return self._obs
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        phi = np.zeros((len(actions), self._d))
-        for i in np.flatnonzero(~self._ended).tolist():
-            self._obs[i], phi[i], terminated, truncated, _ = self._envs[i].step(int(actions[i]))
-            self._ended[i] = terminated or truncated
+        playing, rewards = np.flatnonzero(~self._ended), []
+        for i in playing.tolist():
+            obs, reward, terminated, truncated, _ = self._envs[i].step(int(actions[i]))
+            self._obs[i], self._ended[i] = self._array(obs), terminated or truncated
+            rewards.append(np.array(reward, float, ndmin=1))
+        phi = np.zeros((len(actions), len(rewards[0])))
+        phi[playing] = rewards
         return self._obs, phi, self._ended
 
     def close(self) -> None:

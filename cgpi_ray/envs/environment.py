@@ -1,79 +1,155 @@
 """What the rest of the package knows about an environment, however the user named it."""
 
-import dataclasses
 import hashlib
-import importlib
-import re
+import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.envs.registration import EnvSpec, load_env_creator
-from gymnasium.spaces import Box, Discrete
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+from gymnasium.spaces import Box
+from gymnasium.wrappers import FrameStackObservation, OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from cgpi_ray.envs.batch import Batch, BuiltIn, GymnasiumBatch, lowest_in_box
-from cgpi_ray.settings.errors import UsageError
+from cgpi_ray.envs import probing
+from cgpi_ray.envs.adapters import FeatureReward, NumberedActions, action_table
+from cgpi_ray.envs.batch import Batch, BuiltIn, GymnasiumBatch
+from cgpi_ray.envs.floors import NoFloorError, Watch, given_box, users_lowest
+from cgpi_ray.envs.goals import Goals
+from cgpi_ray.envs.names import named, self_contained
+from cgpi_ray.envs.observations import Observations
+from cgpi_ray.envs.recipe import Env, EnvLike
+from cgpi_ray.settings.errors import MisbehaviourError, Settings, UsageError, described
 from cgpi_ray.settings.hyperparameters import Hyperparameters
+from cgpi_ray.settings.lookup import find, is_installed
+from cgpi_ray.settings.numbers import Count
 
-EnvLike = str | Callable[[], gymnasium.Env]
+_FINGERPRINT_STEPS, _FINGERPRINT_FRAMES = 1000, 100
+_INSTANCES, _ENGINES = 160, 2
 
-_FINGERPRINT_STEPS, _FINGERPRINT_EPISODE = 1000, 100
+
+class _Limit(Settings):
+    horizon: Count | None
 
 
 class Environment:
     """A checked recipe for an environment. It holds no instance, so it can travel to workers."""
 
     def __init__(self, env: EnvLike) -> None:
-        if isinstance(env, str):
-            self.name, self.make = env.strip(), _named_factory(env.strip())
-        elif callable(env):
-            self.name, self.make = "", env
-        else:
-            raise UsageError(f"env must be a name, a Gymnasium id or a function that makes one; got {env!r}")
-        probe = self.make()
-        if not isinstance(probe, gymnasium.Env):
-            raise UsageError(f"env must make a gymnasium.Env; it made {probe!r}")
-        with probe:
-            self._read(probe)
+        recipe = Env(env)
+        self.name, factory = (
+            (recipe.env.strip(), named(recipe.env.strip())) if isinstance(recipe.env, str) else ("", recipe.env)
+        )
+        if isinstance(factory, Env):
+            recipe = factory.changed(recipe.settings | recipe.arguments)
+            factory = named(recipe.env.strip()) if isinstance(recipe.env, str) else recipe.env
+        if not callable(factory):
+            raise UsageError(f"env must be a name, a Gymnasium id or a function that makes one; got {factory!r}")
+        self._factory, self._settings, self._given = factory, recipe.settings, recipe.arguments
+        self._wrappers: list[Callable[[gymnasium.Env], gymnasium.Env]] = []
+        self._horizon = _Limit.checked(horizon=self._settings.get("horizon")).horizon
+        try:
+            with self._probe() as bare:
+                self._identify(bare.unwrapped)
+                self._read(self._adapted(bare))
+        except UsageError:
+            raise
+        except Exception as error:
+            name = self.name or getattr(factory, "__name__", "")
+            raise UsageError(f"env {name} could not be made, reset and stepped: {described(error)}") from error
 
-    def _read(self, probe: gymnasium.Env) -> None:
-        core, layers = probe.unwrapped, list(_wrappers(probe))
+    def make(self, **arguments: Any) -> gymnasium.Env:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*precision lowered")
+            env = self._factory(**self._given | arguments)
+        if not isinstance(env, gymnasium.Env):
+            raise UsageError(f"env must make a gymnasium.Env; it made {env!r}")
+        for layer in _layers(env):
+            if isinstance(layer, PassiveEnvChecker):  # it would warn that the reward is a vector
+                layer.checked_reset = layer.checked_step = True
+            if isinstance(layer, TimeLimit) and self._horizon:
+                layer._max_episode_steps = self._horizon
+        for wrapper in self._wrappers:
+            env = wrapper(env)
+        return env
+
+    def _identify(self, core: gymnasium.Env) -> None:
         self._id = core.spec.id if core.spec else type(core).__qualname__
-        self._arguments = core.spec.kwargs if core.spec else _bound_arguments(self.make)
+        self._arguments = (core.spec.kwargs if core.spec else _bound_arguments(self._factory)) | self._given
         self.name = self.name or self._id
+        self._spec = self_contained(gymnasium.registry[self._id]) if self._id in gymnasium.registry else None
 
-        actions, observations = probe.action_space, probe.observation_space
-        if not isinstance(actions, Discrete) or actions.start != 0:
-            raise UsageError(f"env {self.name} needs Discrete actions that count from 0; it has {actions}")
-        if not isinstance(observations, Box):
-            raise UsageError(f"env {self.name} needs Box observations; wrap it in FlattenObservation")
-        self.actions, self.obs_shape = int(actions.n), observations.shape
-        self.obs_size = int(np.prod(self.obs_shape))
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A factory may call gymnasium.make with an id that only the user's script has registered."""
+        vars(self).update(state)
+        if self._spec:
+            gymnasium.registry.setdefault(self._id, self._spec)
 
-        probe.reset(seed=0)
-        phi = np.asarray(probe.step(0)[1])
-        if phi.ndim != 1:
-            raise UsageError(f"env {self.name} must return the feature vector φ as its reward; it returned {phi!r}")
-        self.d = len(phi)
-        self._features = probe.get_wrapper_attr("reward_space") if probe.has_wrapper_attr("reward_space") else None
+    def _adapted(self, env: gymnasium.Env) -> gymnasium.Env:
+        self.goals = Goals.of(env)
+        if features := self._settings.get("features"):
+            function = find(features, "features") if isinstance(features, str) else features
+            self._wrappers.append(partial(FeatureReward, features=function))
+        try:
+            table = action_table(env.action_space, self._settings.get("action_grid"))
+        except UsageError as error:
+            raise UsageError(f"env {self.name}: {error}") from None
+        if table is not None:
+            self._wrappers.append(partial(NumberedActions, table=table))
+        if self._horizon and not any(isinstance(layer, TimeLimit) for layer in _layers(env)):
+            self._wrappers.append(partial(TimeLimit, max_episode_steps=self._horizon))
+        if self.goals:
+            self._wrappers.append(partial(FrameStackObservation, stack_size=self.goals.stack))
+        for wrapper in self._wrappers:
+            env = wrapper(env)
+        return env
 
+    def _read(self, probe: Any) -> None:
+        core, layers = probe.unwrapped, list(_layers(probe))
+        self.actions = int(probe.action_space.n)
+        self.observations = Observations(probe.observation_space, as_given=bool(self.goals))
         limits = [layer._max_episode_steps for layer in layers if isinstance(layer, TimeLimit)]
         self.horizon: int | None = min(limits, default=None)
-        self.defaults = core.chosen if isinstance(core, BuiltIn) else Hyperparameters()
         # A user's subclass or wrapper may change what a step does, which a native batch would miss.
         self._native = (
             isinstance(core, BuiltIn)
             and type(core).__module__.startswith("cgpi_ray.")
             and all(type(layer) in (TimeLimit, OrderEnforcing, PassiveEnvChecker) for layer in layers)
         )
+        self._has_own_floors = self._native and not self._settings.keys() & {"reward_bounds", "lowest_rewards"}
+        self._is_packaged = all(
+            type(each).__module__.startswith(("cgpi_ray.", "gymnasium.")) for each in (core, *layers)
+        )
+        if self.goals:
+            self.d, self.defaults, self.instances = self.goals.sources.shape[1], Goals.CHOSEN, _ENGINES
+            return
+        self.defaults = core.chosen if isinstance(core, BuiltIn) else Hyperparameters()
+
+        before = probing.global_randomness()
+        obs, phi = self.observations.array(probe.reset(seed=0)[0]), np.asarray(probe.step(0)[1])
+        self.instances = _INSTANCES if probing.global_randomness() == before else 1
+        """How many episodes may be played side by side."""
+        if obs.size != self.observations.size:
+            raise UsageError(f"env {self.name} gave an observation of shape {obs.shape}: correct its observation_space")
+        if phi.ndim != 1 or not phi.size:
+            raise UsageError(
+                f"env {self.name} must give the feature vector φ as its reward, and gave {phi.tolist()}: "
+                "supply φ with cgpi_ray.Env(env, features=lambda next_obs, reward: [...])"
+            )
+        self.d, self._box = len(phi), None
+        if "reward_bounds" in self._settings:
+            self._box = given_box(self._settings["reward_bounds"], self.d)
+        elif probe.has_wrapper_attr("reward_space") and "features" not in self._settings:
+            box = probe.get_wrapper_attr("reward_space")
+            self._box = box if isinstance(box, Box) and box.shape == (self.d,) else None
 
     @property
     def is_ours(self) -> bool:
         """Whether it needs none of the user's code."""
-        return self._native and getattr(self.make, "func", None) is gymnasium.make
+        by_id = getattr(self._factory, "func", None) is gymnasium.make
+        return self._is_packaged and by_id and "features" not in self._settings
 
     def _built_in(self) -> BuiltIn:
         core = self.make().unwrapped
@@ -82,100 +158,94 @@ class Environment:
 
     def make_for_rendering(self) -> gymnasium.Env:
         env = self.make()
-        if env.render_mode != "rgb_array" and "rgb_array" in env.metadata.get("render_modes", []) and env.spec:
+        if env.render_mode != "rgb_array" and "rgb_array" in env.metadata.get("render_modes", []):
             env.close()
-            env = gymnasium.make(env.spec, render_mode="rgb_array")
+            try:
+                env = self.make(render_mode="rgb_array")
+            except TypeError:  # a factory without that argument
+                env = self.make()
+                env.unwrapped.render_mode = "rgb_array"
         if env.render_mode != "rgb_array":
             raise UsageError(f"env {self.name} cannot be drawn: it needs render_mode='rgb_array'")
         return env
 
     def batch(self) -> Batch:
-        return self._built_in().batch() if self._native else GymnasiumBatch(self.make, self.d)
+        return self._built_in().batch() if self._native else GymnasiumBatch(self.make, self.observations.array)
 
     def lowest_rewards(self, sources: np.ndarray) -> np.ndarray:
         """r_min (sources,): the lowest reward that one step can give on each source."""
-        if self._native:
+        if self.goals:
+            return np.zeros(len(sources))
+        if self._has_own_floors:
             return self._built_in().lowest_rewards(sources)
-        if isinstance(self._features, Box) and self._features.shape == (self.d,):
-            # An episode that terminates is worth 0 from then on, and any user's environment may.
-            lowest = np.minimum(lowest_in_box(self._features, sources), 0)
-            if np.isfinite(lowest).all():
-                return lowest
-        raise UsageError(
-            f"the upper bound needs finite limits on φ: give env {self.name} "
-            f"`reward_space = gymnasium.spaces.Box(low, high, ({self.d},))`"
+        return users_lowest(self.name, self._box, self._settings.get("lowest_rewards"), sources)
+
+    def known_lowest_rewards(self, sources: np.ndarray) -> np.ndarray | None:
+        try:
+            return self.lowest_rewards(sources)
+        except NoFloorError:
+            return None
+
+    def watch(self, sources: np.ndarray, lowest_rewards: np.ndarray | None) -> Watch | None:
+        """None where there is nothing to doubt. A learned reward below its floor is counted in training instead."""
+        return None if self.goals or self._has_own_floors else Watch(self.name, sources, lowest_rewards)
+
+    def require_ending(self) -> None:
+        if not self.horizon:
+            with self._probe() as env:
+                if not probing.always_ends(env):
+                    raise self.endless()
+
+    def require_floors_hold(self, sources: np.ndarray) -> None:
+        """On a short random rollout. Training and evaluation go on watching."""
+        if watch := self.watch(sources, self.lowest_rewards(sources)):
+            with self._probe() as env:
+                watch(np.zeros(0), probing.some_features(env, _FINGERPRINT_STEPS))
+
+    def endless(self) -> UsageError:
+        return MisbehaviourError(
+            f"env {self.name} has no time limit, and an episode did not end in {probing.MAX_EPISODE_STEPS:,} steps: "
+            "give one with cgpi_ray.Env(env, horizon=200)"
         )
 
     @cached_property
     def definition(self) -> dict[str, Any]:
         """What makes two environments the same. Editing rewards changes it; editing a comment does not."""
-        fingerprint = self.fingerprint()
-        if fingerprint != self.fingerprint():
+        fingerprint, *others = *self._fingerprints(2), self.fingerprint()
+        if others != [fingerprint] * 2:
             raise UsageError(
                 f"env {self.name} gave two different rollouts from one seed, so its runs could not be resumed: "
-                "draw all of its randomness from self.np_random, after super().reset(seed=seed)"
+                "reset all of its state in reset, and draw its randomness from self.np_random, after "
+                "super().reset(seed=seed)"
             )
-        return {
-            "id": self._id,
-            "arguments": _plain(self._arguments),
-            "horizon": self.horizon,
-            "fingerprint": fingerprint,
-        }
+        definition = {"id": self._id, "arguments": _plain(self._arguments), "horizon": self.horizon}
+        if encoding := self.observations.encoding:
+            definition["inputs"] = hashlib.sha256(b"".join(map(bytes, encoding.values()))).hexdigest()[:16]
+        return definition | {"fingerprint": fingerprint}
 
     def fingerprint(self) -> str:
-        """A hash of a short seeded rollout, in float32 so that the last bits of a simulator do not count."""
-        digest = hashlib.sha256(repr((self.actions, self.obs_shape)).encode())
-        # RandomState's stream, unlike Generator's, is frozen across NumPy versions.
-        actions = np.random.RandomState(0).randint(self.actions, size=_FINGERPRINT_STEPS)
-        with self.make() as env:
-            ended = True
-            for step, action in enumerate(actions.tolist()):
-                if ended or step % _FINGERPRINT_EPISODE == 0:
-                    digest.update(np.asarray(env.reset(seed=step)[0], np.float32).tobytes())
-                obs, phi, terminated, truncated, _ = env.step(action)
-                seen = np.concatenate(
-                    [np.ravel(obs), np.ravel(np.asarray(phi)), [terminated, truncated]], dtype=np.float32
-                )
-                if not np.isfinite(seen).all():
-                    raise UsageError(f"env {self.name} returned NaN or infinity in an observation or in φ")
-                digest.update(seen.tobytes())
-                ended = terminated or truncated
-        return digest.hexdigest()[:16]
+        return self._fingerprints(1)[0]
+
+    def _fingerprints(self, count: int) -> list[str]:
+        """From one instance, so that state which outlives a reset shows."""
+        steps = _FINGERPRINT_STEPS if not self.goals else _FINGERPRINT_FRAMES * self.goals.exact
+        array, shape = self.observations.array, self.observations.shape
+        with self._probe() as env:
+            return [probing.fingerprint(self.name, env, array, shape, steps) for _ in range(count)]
+
+    @contextmanager
+    def _probe(self) -> Iterator[gymnasium.Env]:
+        with probing.keeping_global_randomness(), self.make() as env:
+            yield env
 
 
-def _named_factory(name: str) -> Callable[[], gymnasium.Env]:
-    module, _, env_id = name.rpartition(":")
-    arguments: dict[str, Any] = {}
-    if env_id.lower() == "reacher":
-        env_id = "cgpi_ray/Reacher-v0"
-    elif scavenger := re.fullmatch(r"scavenger-(\d+)", env_id.lower()):
-        env_id, arguments = "cgpi_ray/Scavenger-v0", {"d": int(scavenger[1])}
-    try:
-        if module and callable(factory := getattr(importlib.import_module(module), env_id, None)):
-            return factory
-        spec = gymnasium.spec(env_id)
-    except (gymnasium.error.Error, ModuleNotFoundError) as error:
-        raise UsageError(
-            f"env {name!r} is not 'reacher', 'scavenger-D' (as in 'scavenger-4') or a Gymnasium id: {error}"
-        ) from None
-    return partial(gymnasium.make, _self_contained(spec), disable_env_checker=True, **arguments)
-
-
-def _self_contained(spec: EnvSpec) -> EnvSpec:
-    """Workers have neither the driver's registry nor its __main__, so the spec carries the class itself."""
-    if isinstance(spec.entry_point, str):
-        creator: Any = load_env_creator(spec.entry_point)
-        return dataclasses.replace(spec, entry_point=creator)
-    return spec
-
-
-def _wrappers(env: gymnasium.Env) -> Iterator[gymnasium.Wrapper]:
+def _layers(env: gymnasium.Env) -> Iterator[gymnasium.Wrapper]:
     while isinstance(env, gymnasium.Wrapper):
         yield env
         env = env.env
 
 
-def _bound_arguments(factory: Callable[[], gymnasium.Env]) -> dict[str, Any]:
+def _bound_arguments(factory: Callable[..., gymnasium.Env]) -> dict[str, Any]:
     if not isinstance(factory, partial):
         return {}
     return {str(position): value for position, value in enumerate(factory.args)} | factory.keywords
@@ -189,6 +259,8 @@ def _plain(value: Any) -> Any:
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
+    if isinstance(value, str) and is_installed(value):
+        return Path(value).name  # a package's data file, which moves with the virtual environment
     if value is None or isinstance(value, str | int | float):
         return value
     return getattr(value, "__qualname__", type(value).__qualname__)

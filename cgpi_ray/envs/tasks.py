@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from cgpi_ray.envs.goals import Goals
 from cgpi_ray.settings.arrays import finite_array
 from cgpi_ray.settings.errors import UsageError, unknown
 
@@ -16,16 +17,28 @@ MAX_SOURCES = 256
 MAX_TARGETS = 4096
 
 
-def source_tasks(tasks: Tasks | None, d: int) -> np.ndarray:
+def source_tasks(tasks: Tasks | None, d: int, goals: Goals | None = None) -> np.ndarray:
+    if goals:
+        return _goal_set("sources", tasks, goals.sources, MAX_SOURCES)
     sources = _task_set("sources", "one-hot" if tasks is None else tasks, d, MAX_SOURCES)
     require_nonzero(sources)
     return sources
 
 
-def target_tasks(tasks: Tasks | None, d: int) -> np.ndarray:
+def target_tasks(tasks: Tasks | None, d: int, goals: Goals | None = None) -> np.ndarray:
     """Distinct targets in the order given: a repeated one would count twice in every statistic."""
-    targets = _task_set("targets", "cube" if tasks is None else tasks, d, MAX_TARGETS)
+    if goals:
+        targets = _goal_set("targets", tasks, goals.targets, MAX_TARGETS)
+    else:
+        targets = _task_set("targets", "cube" if tasks is None else tasks, d, MAX_TARGETS)
     return targets[np.sort(np.unique(targets, axis=0, return_index=True)[1])]
+
+
+def _goal_set(argument: str, tasks: Tasks | None, own: np.ndarray, limit: int) -> np.ndarray:
+    chosen = _task_set(argument, own if tasks is None else tasks, own.shape[1], limit)
+    if np.abs(chosen).max() > 1:
+        raise UsageError(f"{argument} are goals here, with coordinates from -1 to 1; got {np.abs(chosen).max():g}")
+    return chosen
 
 
 def require_nonzero(sources: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """The plan, the finding and the result tables, worded once for the terminal, the page and the papers."""
 
+import dataclasses
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -7,12 +8,13 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from cgpi_ray.settings.numbers import counted, written
+from cgpi_ray.settings.space import axis_text
 from cgpi_ray.stats.differences import IMPROVEMENT
 from cgpi_ray.stats.intervals import MIN_SEEDS
 from cgpi_ray.study.request import Request
 from cgpi_ray.study.results import Results
 from cgpi_ray.study.stages import Stage, stages
-from cgpi_ray.transfer.methods import METHODS, THE_SIX
+from cgpi_ray.transfer.methods import METHODS, REFERENCES, THE_SIX
 
 METRIC_NAMES = {"iqm": "IQM", "median": "Median", "mean": "Mean", "optimality_gap": "Optimality gap"}
 _SHARES = {"changed": "action_change", "raised": "lower_bounded", "lowered": "upper_bounded", "tied": "tied"}
@@ -30,9 +32,15 @@ class Section(NamedTuple):
 def plan_lines(request: Request) -> Iterator[str]:
     budget = request.budget
     for problem in request.problems:
-        axes = "; ".join(f"{name}={','.join(map(written, values))}" for name, values in problem.space.items())
-        yield f"{problem.name}: {counted(len(problem.configurations), 'configuration')} ({axes or 'the defaults'})"
+        axes = "; ".join(f"{name}={axis_text(axis)}" for name, axis in problem.space.items())
+        configs = counted(budget.samples or len(problem.configurations), "configuration")
+        asked = f" from Optuna, {budget.round_size} at a time" * bool(budget.samples)
+        yield f"{problem.name}: {configs}{asked} ({axes or 'the defaults'})"
         for stage in stages(request, problem):
+            if stage.round:
+                continue
+            if stage.round == 0:  # it speaks for all rounds
+                stage = dataclasses.replace(stage, configs=budget.samples or 0)
             span = f"{stage.start:,} to {stage.stop:,}" if stage.start else f"{stage.stop:,}"
             yield f"  {_purpose(stage)} × {counted(len(stage.seeds), 'seed')} × {span} steps"
         yield (
@@ -43,7 +51,7 @@ def plan_lines(request: Request) -> Iterator[str]:
         if earlier := [each for each in request.evaluations(problem, "reported") if each.step < budget.steps]:
             steps = " / ".join(f"{each.step:,}" for each in earlier)
             yield f"  and the reported agents at steps {steps}, with {counted(earlier[0].episodes, 'episode')}"
-        replay = max(problem.space.get("replay_size", [problem.defaults.replay_size]))
+        replay = problem.longest_replay
         if min(budget.steps, budget.tuning_steps) < replay:
             yield f"  note: learning starts only at step {replay:,} (replay_size), so some agents stay untrained"
 
@@ -54,6 +62,8 @@ def _purpose(stage: Stage) -> str:
         return f"train the plain half that the {stage.role} agents share: {configs}"
     if stage.role == "tuning":
         return f"tune on source tasks: {configs}"
+    if stage.role == "specialist":
+        return f"train specialists with the winner's settings: {counted(stage.configs, 'target')}"
     return "report: the winner" if stage.configs == 1 else "report: the winner and its plain twin"
 
 
@@ -162,23 +172,30 @@ def transfer_section(results: Results, arm: str) -> Section:
         scores.groupby("method")[[*_SHARES.values(), "no_upper_bound"]].mean(),
     )
     columns = {"method": methods}
-    columns |= {
-        f"{targets} targets": [iqm.get(("iqm", targets, name), "–") for name in methods] for targets in ("all", "harsh")
-    }
+    for targets in ("all", "harsh")[: 1 + bool(scores["harsh"].any())]:
+        columns[f"{targets} targets"] = [iqm.get(("iqm", targets, name), "–") for name in methods]
     for heading, share in _SHARES.items():
-        columns[heading] = [f"{shares.loc[name, share]:.1%}" if METHODS[name].constrained else "" for name in methods]
+        columns[heading] = [f"{shares.loc[name, share]:.1%}" if _has_share(name, share) else "" for name in methods]
 
     agents, seeds = results.of_arm("agents", arm), scores["seed"].unique()
     notes = [
         "Shares of: actions changed by the bounds, values raised by L and lowered by U, tied choices.",
         f"Mean source return of these agents: {agents.loc[agents['seed'].isin(seeds), 'source_return'].mean():.2f}",
     ]
+    if set(methods) - METHODS.keys() - REFERENCES.keys():
+        notes[0] += " For your own methods, the actions changed are GPI-T's."
     if len(seeds) < MIN_SEEDS:
         notes.append(f"No intervals: they need at least {MIN_SEEDS} seeds.")
     if unbounded := shares.loc["CGPI-T", "no_upper_bound"]:
         notes.append(f"{unbounded:.2%} of CGPI-T's action-values had no upper bound.")
     title = f"{results.envs[0]}, {arm}: IQM of normalised scores [95% interval], {counted(len(seeds), 'seed')}"
     return Section("transfer", title, pd.DataFrame(columns), notes + _left_out(results))
+
+
+def _has_share(method: str, share: str) -> bool:
+    if method in METHODS:
+        return METHODS[method].constrained
+    return method not in REFERENCES and share in ("action_change", "tied")
 
 
 def _left_out(results: Results) -> list[str]:
@@ -202,18 +219,14 @@ def aggregates_section(results: Results, arm: str) -> Section:
 
 
 def differences_section(results: Results) -> Section:
-    """Each constrained method against each plain one, or else the configurations against each other."""
+    """Constrained methods against plain ones and added ones against the six, or else the configurations."""
     table, by_arm = results.differences, len(results.arms) > 1
     if by_arm:
         table, keys = table[table["config"] != table["versus_config"]], ["method", "config", "versus_config"]
     else:
-        table, keys = (
-            table[
-                table["method"].isin([name for name, method in METHODS.items() if method.constrained])
-                & table["versus"].isin(THE_SIX[:3])
-            ],
-            ["method", "versus"],
-        )
+        constrained = table["method"].isin(THE_SIX[3:]) & table["versus"].isin(THE_SIX[:3])
+        added = ~table["method"].isin([*THE_SIX, *REFERENCES]) & table["versus"].isin(THE_SIX)
+        table, keys = table[constrained | added], ["method", "versus"]
     columns = {
         "comparison": [
             f"{key[0]}: {key[1]} over {key[2]}" if by_arm else " over ".join(key)

@@ -3,7 +3,7 @@
 import io
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from matplotlib.ticker import EngFormatter
 
 WIDTH = 10
 """Inches."""
+_LEGEND_CHARACTERS = 150
 INK, FAINT = "#222222", "#b0b0b0"
 
 # Okabe and Ito's colour-blind-safe palette: cool for GPI, warm for constrained GPI. Markers repeat the policy set.
@@ -28,7 +29,11 @@ _METHODS = {
     "CGPI-ST": ("#CC79A7", "D", (0, (2, 3))),  # it acts like CGPI-T, which must show through
     "CGPI-T-lower": ("#000000", "v", ":"),
     "CGPI-T-upper": ("#777777", "^", "-."),
+    "random": ("#999999", "x", (0, (1, 1))),
+    "specialist": ("#000000", "*", (0, (6, 2))),
 }
+# For users' methods, from Paul Tol's muted palette, which is also colour-blind-safe.
+_MORE_COLOURS, _MORE_MARKERS = ("#882255", "#332288", "#999933", "#44AA99", "#AA4499"), "PXph<>d"
 
 _SETTINGS = {
     "font.size": 9,
@@ -74,12 +79,19 @@ def panels(rows: int, columns: int, height: float, **sharing: Any) -> tuple[Figu
     return figure, figure.subplots(rows, columns, squeeze=False, **sharing)
 
 
-def look(method: str) -> dict[str, Any]:
-    return dict(zip(("color", "marker", "linestyle"), _METHODS[method], strict=True))
+def look(method: str, among: Iterable[str] = ()) -> dict[str, Any]:
+    """A user's method gets its look from its place `among` those drawn."""
+    if method in _METHODS:
+        return dict(zip(("color", "marker", "linestyle"), _METHODS[method], strict=True))
+    place = [name for name in dict.fromkeys(among) if name not in _METHODS].index(method)
+    colour, marker = (choices[place % len(choices)] for choices in (_MORE_COLOURS, _MORE_MARKERS))
+    return {"color": colour, "marker": marker, "linestyle": "-"}
 
 
 def legend_below(figure: Figure, axes: Axes, columns: int = 8) -> None:
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=columns)
+    handles, labels = axes.get_legend_handles_labels()
+    fitting = max(1, _LEGEND_CHARACTERS // (max(map(len, labels), default=0) + 8))
+    figure.legend(handles, labels, loc="outside lower center", ncols=min(columns, fitting))
 
 
 def errors(table: pd.DataFrame, value: str = "value") -> np.ndarray:

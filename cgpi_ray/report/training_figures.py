@@ -1,14 +1,18 @@
 """Figures of learning and tuning. Each takes one environment's results, and gives None if it has nothing to show."""
 
 import math
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from cgpi_ray.report.style import FAINT, INK, Drawing, errors, legend_below, look, panels, steps_axis, wrapped
 from cgpi_ray.settings.numbers import written
+from cgpi_ray.settings.ranges import Range
+from cgpi_ray.settings.space import Axis, landmarks
 from cgpi_ray.study.request import Problem
 from cgpi_ray.study.results import Results
 from cgpi_ray.transfer.methods import THE_SIX
@@ -88,7 +92,7 @@ def ranking(results: Results) -> Drawing | None:
 
 
 def effects(results: Results, problem: Problem) -> Drawing | None:
-    varied = [name for name, values in problem.space.items() if len(values) > 1]
+    varied = [name for name, values in landmarks(problem.space).items() if len(values) > 1]
     sound = results.ranking.dropna(subset="source_score").set_index("config")
     if not varied or sound.empty:
         return None
@@ -105,14 +109,8 @@ def effects(results: Results, problem: Problem) -> Drawing | None:
     columns = min(len(varied), 4)
     figure, axes = panels(rows := math.ceil(len(varied) / columns), columns, 3 * rows, sharey=True)
     for panel, name in zip(axes.flat, varied, strict=False):
-        values = problem.space[name]
-        x = np.array([values.index(problem.configurations[config][name]) for config in scores.index])
-        panel.plot(x + np.random.default_rng(0).uniform(-0.12, 0.12, len(x)), scores, "o", color=FAINT, markersize=3.5)
-        panel.plot(scores.groupby(x).mean(), "o-", color=INK)
-        ticks = range(0, len(values), math.ceil(len(values) / _MOST_TICKS))
-        labels = [written(values[tick]) for tick in ticks]
-        panel.set_xticks(ticks, labels, rotation=90 * (sum(len(label) + 2 for label in labels) * columns > 110))
-        panel.set(xlabel=name, xlim=(-0.5, len(values) - 0.5))
+        _effect(panel, problem.space[name], [problem.values(config)[name] for config in scores.index], scores, columns)
+        panel.set_xlabel(name)
     for panel in axes.flat[len(varied) :]:
         panel.remove()
     for panel in axes[:, 0]:
@@ -120,9 +118,26 @@ def effects(results: Results, problem: Problem) -> Drawing | None:
     return Drawing(
         "effects",
         "Effect of each hyperparameter",
-        f"A dot for each configuration at {step:,} steps, and their mean in black.",
+        f"A dot for each configuration at {step:,} steps. On a listed axis, the line joins their means.",
         figure,
     )
+
+
+def _effect(panel: Axes, axis: Axis, values: list[Any], scores: pd.Series, columns: int) -> None:
+    if isinstance(axis, Range):
+        panel.plot(values, scores, "o", color=INK, markersize=3.5)
+        panel.set_xscale("log" if axis.log else "linear")
+        panel.xaxis.set_minor_formatter(NullFormatter())
+        panel.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        return
+    names = list(map(written, axis))
+    x = np.array([names.index(written(value)) for value in values])
+    panel.plot(x + np.random.default_rng(0).uniform(-0.12, 0.12, len(x)), scores, "o", color=FAINT, markersize=3.5)
+    panel.plot(scores.groupby(x).mean(), "o-", color=INK)
+    ticks = range(0, len(names), math.ceil(len(names) / _MOST_TICKS))
+    labels = [names[tick] for tick in ticks]
+    panel.set_xticks(ticks, labels, rotation=90 * (sum(len(label) + 2 for label in labels) * columns > 110))
+    panel.set_xlim(-0.5, len(names) - 0.5)
 
 
 def source_against_transfer(results: Results) -> Drawing | None:

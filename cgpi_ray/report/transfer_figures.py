@@ -14,7 +14,7 @@ from cgpi_ray.stats.aggregates import performance_profiles
 from cgpi_ray.stats.differences import differences
 from cgpi_ray.study.results import Results
 from cgpi_ray.study.scoring import target_sets
-from cgpi_ray.transfer.methods import METHODS
+from cgpi_ray.transfer.methods import METHODS, REFERENCES
 
 _REFERENCE = "GPI-ST"
 _MOST_TARGETS, _MOST_GROUPS, _LONGEST_NAME, _TALLEST_NAME = 32, 16, 24, 6
@@ -34,7 +34,11 @@ def aggregates(results: Results) -> Drawing:
             for y, (arm, method) in enumerate(rows):
                 point = by_key.loc[[(targets, metric, arm, method)]]
                 panel.errorbar(
-                    point["value"], y, xerr=errors(point), elinewidth=2.5, **look(method) | {"linestyle": ""}
+                    point["value"],
+                    y,
+                    xerr=errors(point),
+                    elinewidth=2.5,
+                    **look(method, results.methods) | {"linestyle": ""},
                 )
                 if y and rows[y - 1][0] != arm:
                     panel.axhline(y - 0.5, color=INK, linewidth=0.5)
@@ -57,7 +61,7 @@ def profiles(results: Results, arm: str) -> Drawing:
     figure, (axes,) = panels(1, len(sets), 3.4, sharey=True)
     for panel, (targets, scores) in zip(axes, sets.items(), strict=True):
         for method, curve in performance_profiles(scores).groupby("method", sort=False):
-            band(panel, curve["threshold"], curve, method, **look(method) | {"marker": ""})
+            band(panel, curve["threshold"], curve, method, **look(method, results.methods) | {"marker": ""})
         panel.set(title=f"{targets} targets", xlabel="normalised score τ", xlim=(0, 1), ylim=(0, 1.02))
     axes[0].set_ylabel("share of scores above τ")
     legend_below(figure, axes[0])
@@ -97,7 +101,7 @@ def _target_axis(panel: Axes, axis: str, groups: dict[str, pd.DataFrame]) -> Non
     if all(set(label) <= set("+−") and len(label) <= _TALLEST_NAME for label in labels):
         labels, upright = ["\n".join(label) for label in labels], False  # side by side, signs run together
     panel.set_xticks(range(len(groups)), labels, rotation=90 * upright, linespacing=0.8)
-    panel.set_xlabel(f"{axis}; harsh ones are shaded")
+    panel.set_xlabel(axis + "; harsh ones are shaded" * any(scores["harsh"].all() for scores in groups.values()))
 
 
 def _shade_harsh(panel: Axes, groups: dict[str, pd.DataFrame]) -> None:
@@ -123,7 +127,14 @@ def gains(results: Results, arm: str) -> Drawing:
     figure, ((panel,),) = panels(1, 1, 3.8)
     for method, x in _side_by_side(methods, len(groups)):
         rows = table[table["method"] == method]
-        panel.errorbar(x, rows["value"], errors(rows), elinewidth=1, label=method, **look(method) | {"linestyle": ""})
+        panel.errorbar(
+            x,
+            rows["value"],
+            errors(rows),
+            elinewidth=1,
+            label=method,
+            **look(method, results.methods) | {"linestyle": ""},
+        )
     panel.axhline(0, color=look(_REFERENCE)["color"], linewidth=1)
     panel.set_ylabel(f"IQM gain over {_REFERENCE}")
     _shade_harsh(panel, groups)
@@ -137,7 +148,7 @@ def gains(results: Results, arm: str) -> Drawing:
 def bounding(results: Results, arm: str) -> Drawing:
     (axis, groups), methods = (
         _target_groups(results, arm),
-        [name for name in results.methods_of(arm) if METHODS[name].constrained],
+        [name for name in results.methods_of(arm) if name in METHODS and METHODS[name].constrained],
     )
     shares = {
         "action_change": "actions changed",
@@ -152,7 +163,7 @@ def bounding(results: Results, arm: str) -> Drawing:
                 x,
                 [mean.loc[method, share] for mean in means],
                 0.75 / len(methods),
-                color=look(method)["color"],
+                color=look(method, results.methods)["color"],
                 label=method,
             )
         panel.set_title(name)
@@ -173,8 +184,11 @@ def over_training(results: Results, arm: str) -> Drawing | None:
     figure, (axes,) = panels(1, table["targets"].nunique(), 3.4, sharey=True)
     for panel, (targets, rows) in zip(axes, table.groupby("targets", sort=False), strict=True):
         for method, curve in rows.groupby("method", sort=False):
+            if method in REFERENCES:
+                panel.axhline(curve["value"].iloc[0], label=method, **look(method) | {"marker": ""})
+                continue
             size = 7 if method in ("GPI-S", "CGPI-T") else 4  # these two often lie under another
-            band(panel, curve["steps"], curve, method, markersize=size, **look(method))
+            band(panel, curve["steps"], curve, method, markersize=size, **look(method, results.methods))
         panel.set_title(f"{targets} targets")
         steps_axis(panel)
     axes[0].set_ylabel("IQM of normalised scores")

@@ -1,16 +1,18 @@
 """A GIF of several methods playing one target side by side."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
+from typing import Any
 
 import gymnasium
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw, ImageFont
+from PIL import Image, ImageColor, ImageDraw, ImageFont, ImageOps
 
 from cgpi_ray.envs.environment import Environment
 from cgpi_ray.report.style import INK, look
 from cgpi_ray.settings.numbers import written
+from cgpi_ray.transfer.methods import Method
 from cgpi_ray.transfer.rollouts import Player
 
 MAX_STEPS = 2000
@@ -19,19 +21,20 @@ _FASTEST_FPS = 25
 
 
 def _play(
-    player: Player, world: gymnasium.Env, method: str, target: np.ndarray, episode: int
-) -> Iterator[tuple[gymnasium.Env, float]]:
-    """The environment and the return so far, before the first step and after each."""
-    obs, total, ended = world.reset(seed=episode)[0], 0.0, False
-    yield world, total
+    act: Callable[[np.ndarray], int], env: Environment, world: gymnasium.Env, target: np.ndarray, episode: int
+) -> Iterator[float]:
+    """The return so far, before the first step and after each."""
+    options: dict[str, Any] = {"options": {"goal": target}} if env.goals else {}
+    obs, total, ended = world.reset(seed=episode, **options)[0], 0.0, False
+    yield total
     while not ended:
-        obs, phi, terminated, truncated, _ = world.step(player.action(method, np.asarray(obs), target))
-        total, ended = total + float(np.asarray(phi) @ target), terminated or truncated
-        yield world, total
+        obs, phi, terminated, truncated, _ = world.step(act(env.observations.array(obs)))
+        total, ended = total + float(phi if env.goals else np.asarray(phi) @ target), terminated or truncated
+        yield total
 
 
 def side_by_side(
-    player: Player, env: Environment, methods: Sequence[str], target: np.ndarray, episode: int, steps: int
+    player: Player, env: Environment, methods: Mapping[str, Method], target: np.ndarray, episode: int, steps: int
 ) -> tuple[bytes, list[float]]:
     """The GIF, and each method's return over the steps shown."""
     films, totals, font = [], [], ImageFont.load_default(14)
@@ -39,9 +42,10 @@ def side_by_side(
         with env.make_for_rendering() as world:
             fps = world.metadata.get("render_fps", 10)
             stride, film = max(1, round(fps / _FASTEST_FPS)), []
-            for step, (_, total) in enumerate(islice(_play(player, world, method, target, episode), steps + 1)):
+            act, colour = player.actor(method, methods[method], target, episode), look(method, methods)["color"]
+            for step, total in enumerate(islice(_play(act, env, world, target, episode), steps + 1)):
                 if step % stride == 0:
-                    film.append(_panel(np.asarray(world.render()), method, total, font))
+                    film.append(_panel(np.asarray(world.render()), method, colour, total, font))
         films.append(film)
         totals.append(total)
 
@@ -52,7 +56,7 @@ def side_by_side(
         frame = Image.new("RGB", size, "white")
         for position, film in enumerate(films):
             frame.paste(film[min(index, len(film) - 1)], (position % columns * _PANEL, position // columns * height))
-        foot = f"w = ({', '.join(map(written, target.tolist()))})   step {index * stride}"
+        foot = f"{'goal' if env.goals else 'w'} = ({', '.join(map(written, target.tolist()))})   step {index * stride}"
         ImageDraw.Draw(frame).text((size[0] / 2, size[1] - _FOOT / 2), foot, INK, font, anchor="mm")
         frames.append(frame)
     palette, gif = frames[0].quantize(128), io.BytesIO()
@@ -62,13 +66,13 @@ def side_by_side(
 
 
 def _panel(
-    picture: np.ndarray, method: str, total: float, font: ImageFont.FreeTypeFont | ImageFont.ImageFont
+    picture: np.ndarray, method: str, colour: str, total: float, font: ImageFont.FreeTypeFont | ImageFont.ImageFont
 ) -> Image.Image:
     panel, scene = Image.new("RGB", (_PANEL, _PANEL + _CAPTION), "white"), Image.fromarray(picture)
-    scene.thumbnail((_PANEL - 8, _PANEL - 8))
+    scene = ImageOps.contain(scene, (_PANEL - 8, _PANEL - 8))
     panel.paste(scene, ((_PANEL - scene.width) // 2, _CAPTION + (_PANEL - scene.height) // 2))
     pen = ImageDraw.Draw(panel)
-    pen.rectangle((4, _CAPTION - 4, _PANEL - 5, _CAPTION), ImageColor.getrgb(look(method)["color"]))
+    pen.rectangle((4, _CAPTION - 4, _PANEL - 5, _CAPTION), ImageColor.getrgb(colour))
     pen.text((6, _CAPTION - 8), method, INK, font, anchor="ls")
     pen.text((_PANEL - 6, _CAPTION - 8), f"return {total:z.1f}", INK, font, anchor="rs")
     return panel

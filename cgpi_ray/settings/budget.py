@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from cgpi_ray.settings.errors import Settings, UsageError
+from cgpi_ray.settings.errors import Settings, UsageError, optional
 from cgpi_ray.settings.numbers import Count, Whole
+from cgpi_ray.settings.space import MAX_CONFIGURATIONS
 
 # Reported seeds count from 0 and tuning seeds from here, so the two never meet.
 FIRST_TUNING_SEED = 10_000
@@ -45,7 +46,11 @@ class Budget(Settings):
     tuning_steps: Steps
     tuning_seeds: Seeds
     episodes: Episodes
-    search: Literal["grid", "halving"]
+    search: Literal["grid", "halving", "optuna"]
+    samples: Annotated[Count, Field(le=MAX_CONFIGURATIONS)] | None = optional()
+    """The configurations that Optuna suggests in all."""
+    round_size: Count | None = optional()
+    """How many of them it suggests at a time."""
 
 
 class Machines(Settings):
@@ -53,4 +58,5 @@ class Machines(Settings):
     cpus: Count | None = Field(le=4096)
     checkpoint_seconds: float = Field(ge=0)
     resources: dict[str, Annotated[float, Field(gt=0)]]
+    gpu_share: float = Field(ge=0, le=1)
     files: list[Path]

@@ -1,14 +1,21 @@
 """Errors that a user can fix, worded in one line."""
 
-from collections.abc import Iterable
+import inspect
+import traceback
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 
 class UsageError(ValueError):
     """Bad input. Scripts print the message without a traceback."""
+
+
+class MisbehaviourError(UsageError):
+    """The user's environment or method broke a rule while it ran. No configuration is to blame."""
 
 
 class SweepError(RuntimeError):
@@ -20,6 +27,31 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> UsageError:
     close = get_close_matches(str(name), known, n=1)
     hint = f"did you mean {close[0]!r}? Choose" if close else "choose"
     return UsageError(f"unknown {kind} {name!r}; {hint} from {', '.join(known)}")
+
+
+def require_accepted(kind: str, code: Callable[..., Any], names: Iterable[str], skip: int = 0) -> None:
+    """That `code` has a keyword for each name, after its first `skip` parameters."""
+    if not names:
+        return
+    parameters = list(inspect.signature(code).parameters.values())
+    if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters):
+        known = [parameter.name for parameter in parameters[skip:]]
+        for name in names:
+            if name not in known:
+                raise (
+                    unknown(f"{kind} setting", name, known) if known else UsageError(f"{kind} takes no setting {name}")
+                )
+
+
+def described(error: BaseException) -> str:
+    """An error from users' code in one line, with where it was raised."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]} ({Path(frame.filename).name}:{frame.lineno})"
+
+
+def optional(default: Any = None) -> Any:
+    """A field that is left out while it has its default, so that it changes no key of a study without it."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Settings(BaseModel):

@@ -1,7 +1,7 @@
 """The settings of training."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Annotated, Any
 
@@ -48,11 +48,7 @@ class Hyperparameters(Settings):
         return self.model_copy(update={"constraint": 0.0})
 
     def changed(self, values: Mapping[str, Any]) -> "Hyperparameters":
-        require_known(values)
+        for name in values:
+            if name not in Hyperparameters.model_fields:
+                raise unknown("hyperparameter", name, Hyperparameters.model_fields)
         return self.checked(**self.model_dump() | dict(values))
-
-
-def require_known(names: Iterable[str]) -> None:
-    for name in names:
-        if name not in Hyperparameters.model_fields:
-            raise unknown("hyperparameter", name, Hyperparameters.model_fields)

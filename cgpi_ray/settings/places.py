@@ -10,5 +10,10 @@ def lasting(path: str | Path) -> Path:
     return (Path.home() / "cgpi-ray" if "working_dir_files" in here.parts else here) / Path(path).expanduser()
 
 
+def metric_name(name: str) -> str:
+    """MLflow allows few characters in a key."""
+    return re.sub(r"[^\w-]+", "_", name)[:100]
+
+
 def slug(name: str) -> str:
     return re.sub(r"[^\w-]+", "-", name).strip("-")[:60] or "study"

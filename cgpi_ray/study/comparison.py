@@ -28,7 +28,8 @@ def compared(studies: Mapping[str, tuple[Request, Results]]) -> Results:
             for name, (request, results) in studies.items()
         ]
         tables = {name: pd.concat([part[name] for part in parts], ignore_index=True) for name in parts[0]}
-        envs[problem.name] = tables | score_tables(targets, tables["scores"].merge(tasks, on=w).assign(role="reported"))
+        reported = tables["scores"].merge(tasks, on=w).assign(role="reported")
+        envs[problem.name] = tables | score_tables(targets, reported, harsh=not problem.learns_features)
     return Results.joined(envs)
 
 

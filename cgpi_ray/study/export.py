@@ -16,7 +16,7 @@ def export(folder: Folder, destination: Path) -> None:
     if destination.exists() and (destination.is_file() or any(destination.iterdir())):
         raise UsageError(f"{destination} already holds something; choose a new folder for the export")
     latest = RequestFiles.finished(folder)
-    wanted = {folder.path / "study.json", *folder.path.glob("origins/*.json")}
+    wanted = {folder.path / "study.json", *folder.path.glob("origins/*.json"), *folder.path.glob("searches/*.json")}
     for files in RequestFiles.all(folder):
         if files.is_finished:
             wanted |= _files_of(files)
@@ -44,6 +44,6 @@ def _files_of(files: RequestFiles) -> set[Path]:
         for run in filter(None, (entry.run, entry.run.parent)):
             path = RunFiles(files.folder, run).path
             wanted |= {*path.glob("*.json"), *path.glob("returns-*")}
-        if entry.role == "reported":
+        if entry.role != "tuning":
             wanted.add(RunFiles(files.folder, entry.run).weights_path(entry.steps))
     return wanted

@@ -30,6 +30,7 @@ class Folder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
         self.manifest: dict[str, Any] = self._read_manifest()
+        self.is_writing = False
 
     @classmethod
     def existing(cls, path: str | os.PathLike[str]) -> "Folder":
@@ -79,7 +80,11 @@ class Folder:
             if not self.manifest:
                 self.manifest = {"format": FORMAT, "version": VERSION, "name": name, "id": uuid.uuid4().hex}
                 self.write(self.path / _MANIFEST, json_bytes(self.manifest))
-            yield
+            self.is_writing = True
+            try:
+                yield
+            finally:
+                self.is_writing = False
 
     def post(self, news: str) -> None:
         """Tells other processes who the writer is and how it is getting on."""

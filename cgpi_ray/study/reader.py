@@ -12,6 +12,7 @@ from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.outputs import RequestFiles
 from cgpi_ray.study.request import Entry
 from cgpi_ray.study.runs import RunFiles
+from cgpi_ray.usfa.networks import Network, configured
 
 if TYPE_CHECKING:
     from cgpi_ray.usfa.agent import Agent
@@ -52,6 +53,7 @@ class Study:
 
     def entry(self, seed: int, config: str | None, env: str | None) -> Entry:
         rows = self.agents
+        rows = rows[rows["role"] != "specialist"] if config is None else rows
         for column, wanted in (("env", env), ("config", config), ("seed", seed)):
             if wanted is not None:
                 if not (rows[column] == wanted).any():
@@ -65,13 +67,29 @@ class Study:
         return self.files.request().entry_of(next(rows.itertuples()))
 
     def agent(
-        self, seed: int = 0, *, config: str | None = None, env: str | None = None, steps: int | None = None
+        self,
+        seed: int = 0,
+        *,
+        config: str | None = None,
+        env: str | None = None,
+        steps: int | None = None,
+        network: Network | str | None = None,
     ) -> "Agent":
-        """A stored agent, at its last step by default. `config` and `env` are needed where several share the seed."""
+        """A stored agent, at its last step by default. `config` and `env` are needed where several share the seed.
+
+        `network` is needed if the user's own is no longer where the sweep found it.
+        """
         from cgpi_ray.usfa.agent import Agent  # loads torch
 
         entry = self.entry(seed, config, env)
         files, step = RunFiles(self.files.folder, entry.run), entry.steps if steps is None else steps
         if not files.has_weights(step):
             raise UsageError(f"no weights are kept at steps={step}; choose from {files.weight_steps()}")
-        return Agent(files.weights(step), np.array(entry.run.sources), entry.run.hyperparameters)
+        run = entry.run
+        code = self.files.request().whereabouts.network_of(run.network, network, "give it as network=")
+        return Agent(
+            files.weights(step),
+            np.array(run.sources),
+            run.hyperparameters,
+            configured(run.network, code, run.hyperparameters),
+        )

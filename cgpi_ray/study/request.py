@@ -8,18 +8,21 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import AfterValidator
 
 from cgpi_ray.settings.budget import Budget, fork_step
-from cgpi_ray.settings.errors import Settings
+from cgpi_ray.settings.errors import Settings, optional
 from cgpi_ray.settings.hyperparameters import Hyperparameters
-from cgpi_ray.settings.space import Space, checked_space, grid, label
+from cgpi_ray.settings.space import Space, checked_space, grid, is_owned, label, landmarks, owned_by, values_in
 from cgpi_ray.study.files import key_of
 from cgpi_ray.study.runs import Run
 from cgpi_ray.study.schedule import transfer_steps
-from cgpi_ray.transfer.methods import THE_SIX
+from cgpi_ray.study.whereabouts import Whereabouts
+from cgpi_ray.transfer.methods import SPECIALIST, THE_SIX
+from cgpi_ray.usfa.networks import MLP, Kind, is_users, with_settings
 
-_EARLIER_ENV_STEPS = 1500
+_FOR_TASK = ", specialist for task "
+_EARLIER_ENV_STEPS, _EARLIER_FRAMES = 1500, 100
 """On each target, an earlier checkpoint plays only the episodes that fit in this many steps."""
 
-Role = Literal["tuning", "reported"]
+Role = Literal["tuning", "reported", "specialist"]
 Place = tuple[str, str, int]
 """Environment, configuration and seed."""
 
@@ -34,26 +37,43 @@ class Problem(Settings):
     targets: list[list[float]]
     defaults: Hyperparameters
     space: Annotated[Space, AfterValidator(checked_space)]
+    network: Kind = optional(MLP)
 
     @cached_property
-    def configurations(self) -> dict[str, dict[str, Any]]:
-        """Each one's axis values, by name."""
-        return {label(values): values for values in grid(self.space)}
+    def configurations(self) -> list[str]:
+        """The grid's. Optuna's are known only as it suggests them."""
+        return [label(values) for values in grid(self.space)]
 
     @cached_property
-    def plain_twins(self) -> dict[str, str]:
-        """For each constrained configuration, the name of the one that it forks from."""
-        return {
-            name: label(values | {"constraint": 0.0})
-            for name, values in self.configurations.items()
-            if values.get("constraint")
-        }
+    def is_constrained(self) -> bool:
+        return any(landmarks(self.space).get("constraint", []))
+
+    @property
+    def longest_replay(self) -> int:
+        return max(landmarks(self.space).get("replay_size", [self.defaults.replay_size]))
 
     @cached_property
-    def settings(self) -> dict[str, Hyperparameters]:
-        """Of every configuration and plain twin."""
-        settings = {name: self.defaults.changed(values) for name, values in self.configurations.items()}
-        return settings | {twin: settings[name].plain() for name, twin in self.plain_twins.items()}
+    def learns_features(self) -> bool:
+        return self.network != MLP and not is_users(self.network)
+
+    @cached_property
+    def _trained(self) -> dict[str, tuple[Hyperparameters, Kind]]:
+        return {}
+
+    def values(self, config: str) -> dict[str, Any]:
+        return values_in(config, self.space)
+
+    def plain_twin(self, config: str) -> str:
+        """The configuration that a constrained one forks from."""
+        return label(self.values(config) | {"constraint": 0.0})
+
+    def trained(self, config: str) -> tuple[Hyperparameters, Kind]:
+        """The configuration's hyperparameters and network."""
+        if config not in self._trained:
+            values = self.values(config)
+            settings = self.defaults.changed({name: value for name, value in values.items() if not is_owned(name)})
+            self._trained[config] = settings, with_settings(self.network, owned_by("network", values))
+        return self._trained[config]
 
     @cached_property
     def tasks_key(self) -> str:
@@ -69,10 +89,17 @@ class Entry:
     role: Role
     run: Run
     steps: int
+    task: int | None = None
+    """The target that a specialist is trained on."""
 
     @property
     def place(self) -> Place:
         return self.problem.name, self.config, self.run.seed
+
+    @property
+    def lowest_rewards(self) -> list[float] | None:
+        """A specialist has another source, and no use for the upper bound."""
+        return self.problem.lowest_rewards if self.task is None else None
 
     def __str__(self) -> str:
         return f"{self.problem.name} {self.config} seed {self.run.seed}"
@@ -92,6 +119,8 @@ class Request(Settings):
     budget: Budget
     added_methods: list[str]
     """Reported beside the six, on their scale."""
+    method_code: dict[str, str] = optional({})
+    """A hash of each one that is the user's."""
     stored_only: bool = False
     """Nothing is trained, and only the reported agents' final weights are evaluated."""
 
@@ -100,18 +129,30 @@ class Request(Settings):
     budget_name: str
     command: str
     commit: str
+    whereabouts: Whereabouts = Whereabouts()
 
     @cached_property
     def key(self) -> str:
-        return key_of(self.model_dump(mode="json", exclude={"name", "budget_name", "command", "commit"}))
+        return key_of(self.model_dump(mode="json", exclude={"name", "budget_name", "command", "commit", "whereabouts"}))
+
+    def search_key(self, problem: Problem) -> str:
+        """What Optuna's suggestions depend on."""
+        trained = problem.model_dump(mode="json", exclude={"name", "targets", "lowest_rewards"})
+        return key_of([trained, self.budget.tuning_steps, self.budget.tuning_seeds, self.budget.round_size])
 
     def steps(self, role: Role) -> int:
         return self.budget.tuning_steps if role == "tuning" else self.budget.steps
 
     def entry(self, problem: Problem, config: str, role: Role, seed: int, steps: int) -> Entry:
-        settings = problem.settings[config]
+        if role == "specialist":
+            winner, _, task = config.rpartition(_FOR_TASK)
+            settings, network = problem.trained(winner)
+            run = Run(problem.env, [problem.targets[int(task)]], settings.plain(), seed, network=network)
+            return Entry(problem, config, role, run, steps, int(task))
+        settings, network = problem.trained(config)
         fork, lowest = (fork_step(self.steps(role)), problem.lowest_rewards) if settings.constraint else (0, None)
-        return Entry(problem, config, role, Run(problem.env, problem.sources, settings, seed, fork, lowest), steps)
+        run = Run(problem.env, problem.sources, settings, seed, fork, lowest, network)
+        return Entry(problem, config, role, run, steps)
 
     def entry_of(self, row: Any) -> Entry:
         """From a row of the agents table."""
@@ -121,13 +162,22 @@ class Request(Settings):
     def evaluations(self, problem: Problem, role: Role) -> list[Evaluation]:
         """What is played for an agent that reaches its whole budget."""
         last, episodes = self.steps(role), self.budget.episodes
+        if role == "specialist":
+            return [Evaluation(last, (SPECIALIST,), episodes, key_of([SPECIALIST, episodes]))]
         wanted = [] if role == "tuning" and self.stored_only else [(last, THE_SIX, episodes)]
         if role == "reported":
-            wanted += [(last, (name,), episodes) for name in self.added_methods]
+            wanted += [(last, (name,), episodes) for name in self.added_methods if name != SPECIALIST]
         if role == "reported" and not self.stored_only:
-            fewer = min(episodes, math.ceil(_EARLIER_ENV_STEPS / (problem.env["horizon"] or 1)))
+            most = _EARLIER_FRAMES if problem.learns_features else _EARLIER_ENV_STEPS
+            fewer = min(episodes, math.ceil(most / (problem.env["horizon"] or 1)))
             wanted += [(step, THE_SIX, fewer) for step in transfer_steps(last)]
-        return [
-            Evaluation(step, methods, count, key_of([problem.tasks_key, methods, count]))
-            for step, methods, count in wanted
-        ]
+        return [Evaluation(step, methods, count, self._key(problem, methods, count)) for step, methods, count in wanted]
+
+    def _key(self, problem: Problem, methods: tuple[str, ...], episodes: int) -> str:
+        code = [self.method_code[name] for name in methods if name in self.method_code]
+        return key_of([problem.tasks_key, methods, episodes, *code])
+
+
+def specialists(problem: Problem, winner: str) -> list[str]:
+    """A configuration for each target."""
+    return [f"{winner}{_FOR_TASK}{task}" for task in range(len(problem.targets))]

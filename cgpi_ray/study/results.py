@@ -96,6 +96,10 @@ class Results:
         return self.agent_scores.loc[self.agent_scores["role"] == "reported", "config"].unique().tolist()
 
     @property
+    def methods(self) -> list[str]:
+        return self.summary.loc[self.summary["role"] == "reported", "method"].unique().tolist()
+
+    @property
     def task_columns(self) -> list[str]:
         return self.scale.filter(regex=r"^w\d+$").dropna(axis="columns").columns.tolist()
 
@@ -118,23 +122,24 @@ def _tables(folder: Folder, outcome: Outcome) -> dict[str, pd.DataFrame]:
         origins.append(
             (entry.config, entry.role, entry.run.seed, "evaluation", evaluation.step, returns.attrs.pop("origin"))
         )
-        task = np.arange(len(returns)) // evaluation.episodes % len(targets)
+        task = np.arange(len(returns)) // evaluation.episodes % len(targets) if entry.task is None else entry.task
         return returns.assign(
             config=entry.config, role=entry.role, seed=entry.run.seed, steps=evaluation.step, task=task
         )
 
     def is_final(entry: Entry, evaluation: Evaluation) -> bool:
-        return entry.role == "reported" and evaluation.step == entry.steps
+        return entry.role != "tuning" and evaluation.step == entry.steps
 
-    reported = pd.concat([returns_of(*pair) for pair in outcome.evaluated if is_final(*pair)], ignore_index=True)
+    final = pd.concat([returns_of(*pair) for pair in outcome.evaluated if is_final(*pair)], ignore_index=True)
     others = _in_blocks(returns_of(*pair) for pair in outcome.evaluated if not is_final(*pair))
-    tables = score_tables(targets, reported, others)
+    tables = score_tables(targets, _with_specialists(final), others, harsh=not outcome.problem.learns_features)
 
-    agents, points = [], []
+    agents, points, learned = [], [], list[dict[str, float]]()
     for entry in outcome.entries:
         curve, who = RunFiles(folder, entry.run).curve(entry.steps), (entry.config, entry.role, entry.run.seed)
         rows = list(curve_rows(curve))
         points += [(*who, *row) for row in rows]
+        learned += _feature_rows(curve)
         final, score = (rows[-1][1], source_score(curve)) if entry.steps in curve else (np.nan, np.nan)
         agents.append((*who, entry.steps, entry.run.key, final, score, outcome.failures.get(entry.place, "")))
         stretches = groupby(curve.items(), key=lambda item: item[1]["origin"])
@@ -146,9 +151,27 @@ def _tables(folder: Folder, outcome: Outcome) -> dict[str, pd.DataFrame]:
     return tables | {
         "ranking": outcome.ranking,
         "agents": pd.DataFrame(agents, columns=[*_WHO, "steps", "run", "source_return", "source_score", "failure"]),
-        "curves": pd.DataFrame(points, columns=[*_WHO, "steps", "source_return", "loss"]),
+        "curves": pd.DataFrame(points, columns=[*_WHO, "steps", "source_return", "loss"]).join(pd.DataFrame(learned)),
         "provenance": provenance.join(known, on="origin").drop(columns="origin"),
     }
+
+
+def _with_specialists(final: pd.DataFrame) -> pd.DataFrame:
+    """Together, one seed's specialists count as one more method of each reported configuration."""
+    reported, specialists = (final[final["role"] == role] for role in ("reported", "specialist"))
+    arms = [specialists.assign(config=config, role="reported") for config in reported["config"].unique()]
+    return pd.concat([reported, *arms], ignore_index=True)
+
+
+def _feature_rows(curve: Curve) -> Iterator[dict[str, float]]:
+    """The diagnostics of learned features. Those of the reward cover the minibatches since the point before."""
+    before = np.zeros(3)
+    for point in curve.values():
+        if "reward_totals" in point:
+            count, *totals = np.array(point["reward_totals"]) - before
+            before = np.array(point["reward_totals"])
+            shares = dict(zip(("reward_loss", "below_floor"), np.divide(totals, count or np.nan), strict=True))
+            yield shares | {f"singular_value{index}": value for index, value in enumerate(point["singular_values"])}
 
 
 def _in_blocks(tables: Iterator[pd.DataFrame], rows: int = 200_000) -> Iterator[pd.DataFrame]:

@@ -10,15 +10,19 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.settings.hyperparameters import Hyperparameters
+from cgpi_ray.study import chunks
 from cgpi_ray.study.files import DamagedError, json_bytes, key_of, unpack
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.schedule import curve_steps
+from cgpi_ray.usfa.networks import MLP, Kind
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Curve = dict[int, dict[str, Any]]
-"""By step: `source_returns` (one a source), the running totals `updates` and `total_loss`, and `origin`."""
+"""By step: `source_returns` (one a source), the running totals `updates` and `total_loss`, and `origin`.
+
+With learned features, also `reward_totals` and `singular_values`."""
 
 _Content = TypeVar("_Content")
 
@@ -35,6 +39,7 @@ class Run:
     """The step at which a constrained run leaves its plain parent."""
     lowest_rewards: list[float] | None = None
     """What a constrained run's bounds rest on."""
+    network: Kind = MLP
 
     @cached_property
     def parent(self) -> "Run | None":
@@ -49,7 +54,7 @@ class Run:
         definition = {
             "env": self.env,
             "sources": self.sources,
-            "network": "mlp",
+            "network": self.network,
             "hyperparameters": self.hyperparameters.model_dump(mode="json"),
             "seed": self.seed,
         }
@@ -66,6 +71,7 @@ class RunFiles:
     def __init__(self, folder: Folder, run: Run) -> None:
         self._folder, self._run = folder, run
         self.path = folder.path / "runs" / run.key
+        self.chunk_folder = self.path / chunks.FOLDER
         self._parent = RunFiles(folder, run.parent) if run.parent else None
 
     def _write(self, name: str, data: bytes) -> None:
@@ -145,7 +151,7 @@ class RunFiles:
         for step, path in self._checkpoints(until):
             data = path.read_bytes()
             try:
-                unpack(data)
+                chunks.require_intact(self.chunk_folder, chunks.listed(unpack(data)))
             except DamagedError:
                 path.unlink()
             else:
@@ -167,6 +173,10 @@ class RunFiles:
         kept = steps[-2:] + [earlier for earlier in steps if earlier <= step][-2:]
         for old in set(steps) - set(kept):
             stored[old].unlink()
+        chunks.prune(self.chunk_folder, [stored[each] for each in kept])
+
+    def add_chunk(self, name: str, data: bytes) -> None:
+        self._write(f"{chunks.FOLDER}/{name}", data)
 
     def _returns_path(self, step: int, evaluation: str) -> Path:
         return self._holder(step).path / f"returns-{step}-{evaluation}.parquet"

@@ -19,11 +19,14 @@ _MOST_RESAMPLES, _SIDE_RESAMPLES, _FEWEST_RESAMPLES, _RESAMPLED_SCORES = 10_000,
 
 
 def score_tables(
-    targets: np.ndarray, reported: pd.DataFrame, others: Iterable[pd.DataFrame] = ()
+    targets: np.ndarray, reported: pd.DataFrame, others: Iterable[pd.DataFrame] = (), *, harsh: bool = True
 ) -> dict[str, pd.DataFrame]:
-    """`reported` holds the reported agents' final episodes, and sets the scale. `others` are only scored on it."""
+    """`reported` holds the reported agents' final episodes, and sets the scale. `others` are only scored on it.
+
+    Without `harsh`, as for goals, no target counts as harsh.
+    """
     w = task_columns(targets.shape[1])
-    tasks = pd.DataFrame(targets, columns=w).assign(harsh=is_harsh(targets))
+    tasks = pd.DataFrame(targets, columns=w).assign(harsh=is_harsh(targets) & harsh)
     scale = scale_of(reported[reported["method"].isin(THE_SIX)])
 
     def scored(returns: pd.DataFrame) -> pd.DataFrame:

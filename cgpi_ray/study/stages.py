@@ -8,6 +8,7 @@ import numpy as np
 
 from cgpi_ray.settings.budget import FIRST_TUNING_SEED, Budget, fork_step
 from cgpi_ray.study.request import Evaluation, Problem, Request, Role
+from cgpi_ray.transfer.methods import SPECIALIST
 
 HALVING_FACTOR, MAX_CUTS = 3, 3
 
@@ -24,6 +25,8 @@ class Stage:
     evaluations: tuple[Evaluation, ...] = ()
     shared: bool = False
     """The plain first half, trained once for all the constrained runs that fork from it."""
+    round: int | None = None
+    """Which of Optuna's rounds gives the configurations."""
 
     @property
     def agents(self) -> int:
@@ -37,37 +40,42 @@ class Stage:
 
 def stages(request: Request, problem: Problem) -> list[Stage]:
     """The whole plan, which is known before any result."""
-    budget, twins = request.budget, set(problem.plain_twins.values())
+    budget, forks = request.budget, problem.is_constrained
     plan: list[Stage] = []
 
-    def add(role: Role, seeds: range, plain_configs: int, rungs: list[tuple[int, int]]) -> None:
-        start = fork_step(request.steps(role)) if twins else 0
+    def add(
+        role: Role, seeds: range, plain_configs: int, rungs: list[tuple[int, int]], index: int | None = None
+    ) -> None:
+        start = fork_step(request.steps(role)) if forks and plain_configs else 0
         if start and not request.stored_only:
-            plan.append(Stage(role, plain_configs, seeds, 0, start, shared=True))
+            plan.append(Stage(role, plain_configs, seeds, 0, start, shared=True, round=index))
         for configs, stop in rungs:
             evaluations = request.evaluations(problem, role) if stop == request.steps(role) else []
-            plan.append(Stage(role, configs, seeds, start, stop, tuple(evaluations)))
+            plan.append(Stage(role, configs, seeds, start, stop, tuple(evaluations), round=index))
             start = stop
 
-    if len(problem.configurations) > 1:
-        add(
-            "tuning",
-            range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + budget.tuning_seeds),
-            len(twins),
-            _rungs(problem, budget),
-        )
-    add("reported", range(budget.seeds), 1, [(2 if twins else 1, budget.steps)])
+    tuning_seeds = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + budget.tuning_seeds)
+    if budget.samples and budget.round_size:
+        for index, done in enumerate(range(0, budget.samples, budget.round_size)):
+            count = min(budget.round_size, budget.samples - done)
+            add("tuning", tuning_seeds, count, [(count, budget.tuning_steps)], index)
+    elif len(problem.configurations) > 1:
+        twins = len(set(map(problem.plain_twin, problem.configurations))) if forks else 0
+        add("tuning", tuning_seeds, twins, _rungs(problem, budget))
+    add("reported", range(budget.seeds), 1, [(1 + forks, budget.steps)])
+    if SPECIALIST in request.added_methods:
+        add("specialist", range(budget.seeds), 0, [(len(problem.targets), budget.steps)])
     return plan
 
 
 def _rungs(problem: Problem, budget: Budget) -> list[tuple[int, int]]:
     """How many configurations train to which step."""
     count, steps = len(problem.configurations), budget.tuning_steps
-    start = fork_step(steps) if problem.plain_twins else 0
+    start = fork_step(steps) if problem.is_constrained else 0
     cuts = int(np.clip(math.log(count + 0.5, HALVING_FACTOR), 1, MAX_CUTS)) if budget.search == "halving" else 0
     stops = {start + (steps - start) // HALVING_FACTOR**cut for cut in range(1, cuts + 1)}
     # A configuration that has not begun to learn cannot be judged.
-    earliest = max(start, *problem.space.get("replay_size", [problem.defaults.replay_size]))
+    earliest = max(start, problem.longest_replay)
     stops = {stop for stop in stops if stop > earliest} | {steps}
     return [(math.ceil(count / HALVING_FACTOR**cut), stop) for cut, stop in enumerate(sorted(stops))]
 

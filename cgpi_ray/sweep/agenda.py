@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from cgpi_ray.settings.errors import SweepError
+from cgpi_ray.settings.errors import MisbehaviourError, SweepError
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.origin import record_origin
 from cgpi_ray.study.request import Entry, Evaluation, Place, Request
@@ -133,7 +133,16 @@ class Agenda:
     def job(self, goal: Goal, shipments: Mapping[str, Shipment], checkpoint_seconds: float) -> Job:
         entry = goal.entry
         goal.step, checkpoint = goal.files.checkpoint(self._first_step_needed(goal) or entry.steps)
-        return Job(shipments[entry.problem.name], entry.run, entry.steps, checkpoint, checkpoint_seconds)
+        shipment = shipments[entry.problem.name]
+        return Job(
+            shipment,
+            entry.run,
+            entry.steps,
+            checkpoint,
+            checkpoint_seconds,
+            entry.lowest_rewards,
+            goal.files.chunk_folder,
+        )
 
     def receive(self, goal: Goal, parcel: Parcel) -> None:
         if parcel.crash:
@@ -143,6 +152,8 @@ class Agenda:
         # The checkpoint goes last: training resumes from it, so all that came before must be on disk.
         for step, weights in parcel.weights.items():
             goal.files.add_weights(step, weights)
+        for name, chunk in parcel.chunks.items():
+            goal.files.add_chunk(name, chunk)
         if parcel.curve:
             goal.files.add_to_curve(parcel.curve, self._origin(parcel.software))
         if parcel.diverged:
@@ -154,7 +165,7 @@ class Agenda:
         self.tally.steps += parcel.step - goal.step
         self.tally.training_seconds += parcel.seconds
         goal.step = parcel.step
-        if not goal.stage.shared:
+        if not goal.stage.shared and goal.entry.role != "specialist":
             self.on_training(goal.entry, parcel.last)
         if parcel.last:
             self._trained(goal)
@@ -170,6 +181,8 @@ class Agenda:
         self._advance(goal.search)
 
     def _gives_up(self, goal: Goal, crash: Crash, queue: deque[Goal], failures: dict[Place, str]) -> bool:
+        if crash.misuse:
+            raise MisbehaviourError(crash.cause)
         goal.crashes += 1
         if goal.crashes < ATTEMPTS:
             queue.appendleft(goal)
@@ -184,9 +197,10 @@ class Agenda:
     def evaluation(self, goal: Goal, shipments: Mapping[str, Shipment]) -> tuple[Any, ...]:
         """The arguments of `play_targets`."""
         assert goal.evaluation
-        problem, weights = goal.entry.problem, goal.files.weights(goal.evaluation.step)
-        tasks = problem.lowest_rewards, problem.targets, goal.evaluation.episodes
-        return shipments[problem.name], goal.entry.run, weights, goal.evaluation.methods, *tasks
+        entry, weights = goal.entry, goal.files.weights(goal.evaluation.step)
+        targets = entry.problem.targets if entry.task is None else entry.run.sources
+        tasks = entry.lowest_rewards, targets, goal.evaluation.episodes
+        return shipments[entry.problem.name], entry.run, weights, goal.evaluation.methods, *tasks
 
     def receive_returns(self, goal: Goal, returns: pd.DataFrame, seconds: float, software: dict[str, str]) -> None:
         assert goal.evaluation

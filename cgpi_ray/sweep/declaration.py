@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 from cgpi_ray.settings.commandline import one_line_errors
 from cgpi_ray.settings.errors import UsageError, unknown
+from cgpi_ray.settings.lookup import importing
 from cgpi_ray.sweep.flags import read_flags
 
 if TYPE_CHECKING:
+    from cgpi_ray.envs.recipe import EnvLike
     from cgpi_ray.study.reader import Study
+    from cgpi_ray.transfer.choice import Methods
 
-_BUDGET_FIELDS = {"steps", "seeds", "tuning_steps", "tuning_seeds"}
+_BUDGET_FIELDS = {"steps", "seeds", "tuning_steps", "tuning_seeds", "samples"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,10 +28,15 @@ class Sweep:
 
     name: str
     """Names the MLflow experiment and the default folder."""
-    env: str | Callable[[], Any] | Sequence[str | Callable[[], Any]]
+    env: "EnvLike | Sequence[EnvLike]"
     """One environment or several. Each has its own winner and its own normalisation."""
     space: Mapping[str, Any] = field(default_factory=dict)
-    """The values to try for each hyperparameter. The others keep the environment's defaults."""
+    """The values to try for each hyperparameter, as lists or Tune's spaces. The others keep their defaults.
+
+    `network.NAME` is a setting of the network. Each `env.NAME` gives another environment, and each `method.NAME`
+    another method: those are all reported, never selected."""
+    network: Callable[..., Any] | str | None = None
+    """Builds a torch module from (obs_shape, actions, d), in place of the MLP."""
     steps: int = 50_000
     """Training steps of each reported agent."""
     seeds: int = 4
@@ -37,14 +45,20 @@ class Sweep:
     """Training steps of each tuning agent; `steps` by default."""
     tuning_seeds: int = 2
     """Agents for each configuration."""
-    search: str = "grid"
-    """"grid" or "halving"."""
-    sources: Any = "one-hot"
-    """The training tasks: "one-hot", "signed-one-hot", "cube", "cube:COUNT", "cube:COUNT:SEED" or an array."""
-    targets: Any = "cube"
-    """The test tasks, given in the same way."""
-    methods: Sequence[str] = ()
-    """Test-time methods to report beside the six: "CGPI-T-lower" and "CGPI-T-upper"."""
+    search: str | None = None
+    """"grid", "halving" or "optuna". By default, "optuna" if the space holds a range and otherwise "grid"."""
+    samples: int | None = None
+    """The configurations that Optuna suggests in all; 24 by default."""
+    round_size: int | None = None
+    """How many it suggests before it hears their scores; 4 by default."""
+    sources: Any = None
+    """The training tasks: "one-hot" (the default), "signed-one-hot", "cube", "cube:COUNT[:SEED]" or an array."""
+    targets: Any = None
+    """The test tasks, given in the same way; "cube" by default. A room has its own goals for both."""
+    methods: "Methods" = ()
+    """Test-time methods to report beside the six: built-in names, or functions of `Values`."""
+    references: Sequence[str] = ()
+    """"random" play, and a "specialist" trained on each target, to report beside them."""
     episodes: int = 10
     """Evaluation episodes for each method and target."""
     paper: Mapping[str, Any] | None = None
@@ -59,21 +73,29 @@ class Sweep:
     """The most training that an interruption costs each running agent."""
     resources: Mapping[str, float] = field(default_factory=dict)
     """Ray resources that each trial needs besides its one CPU, such as {"memory": 4e9}."""
+    gpu_share: float = 0
+    """The part of a GPU that a trial takes where the cluster has any, such as 0.25. It needs a torch network."""
     files: Sequence[str | os.PathLike[str]] = ()
     """Data files or folders that the environment reads, for workers that have their own disks."""
 
     def run(self) -> "Study":
         """Does whatever the study folder does not hold yet, and returns the results."""
+        if importing.get():
+            raise UsageError('a script that is imported for its code must keep .run() under if __name__ == "__main__"')
         study = _drive(self, "custom", dry_run=False)
         assert study is not None
         return study
 
     def main(self, argv: Sequence[str] | None = None) -> None:
         """Runs as a script, with the standard flags."""
+        if importing.get():
+            return
         with one_line_errors():
             flags = read_flags(self.name, argv)
             sweep = self._as_in_the_paper() if flags.paper else self
             axes = {**sweep.space, **flags.axes} if flags.axes else sweep.space
+            if "methods" in flags.fields:
+                flags.fields["methods"] = _with_declared(flags.fields["methods"], sweep.methods)
             resized = flags.axes or _BUDGET_FIELDS & flags.fields.keys()
             budget_name = "custom" if resized else "paper" if flags.paper or self.paper == {} else "laptop"
             _drive(dataclasses.replace(sweep, space=axes, **flags.fields), budget_name, dry_run=flags.dry_run)
@@ -86,6 +108,14 @@ class Sweep:
             if name not in known:
                 raise unknown("field of paper", name, known)
         return dataclasses.replace(self, **self.paper)
+
+
+def _with_declared(names: str, declared: "Methods") -> dict[str, Any]:
+    """The flag may name the script's own functions too."""
+    from cgpi_ray.transfer.choice import chosen_methods
+
+    chosen = chosen_methods(names, known=chosen_methods(declared))
+    return {name: method.rule or name for name, method in chosen.items()}
 
 
 def _drive(sweep: Sweep, budget_name: str, *, dry_run: bool) -> "Study | None":

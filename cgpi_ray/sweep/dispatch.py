@@ -11,8 +11,9 @@ from unittest.mock import patch
 from ray import tune
 from ray.tune.experiment import Trial
 
-from cgpi_ray.cluster.capacity import capacity
+from cgpi_ray.cluster.capacity import capacity, has_gpus
 from cgpi_ray.sweep.agenda import Agenda, Goal
+from cgpi_ray.sweep.depot import Depot
 from cgpi_ray.sweep.order import Order
 from cgpi_ray.sweep.pool import EvaluationPool
 from cgpi_ray.sweep.trainable import UsfaTrainable
@@ -37,10 +38,19 @@ class Cores:
     """Shares this sweep's cores between trials and evaluations."""
 
     def __init__(
-        self, order: Order, agenda: Agenda, pool: EvaluationPool, show: Callable[[int], None], joined: bool
+        self,
+        order: Order,
+        agenda: Agenda,
+        pool: EvaluationPool,
+        depot: Depot,
+        show: Callable[[int], None],
+        joined: bool,
     ) -> None:
         self._order, self._agenda, self._pool, self._show, self._joined = order, agenda, pool, show, joined
-        self.needs = {**order.machines.resources, "CPU": 1.0}
+        self._depot, self.needs = depot, {"memory": order.trial_bytes} if order.trial_bytes else {}
+        if order.machines.gpu_share and has_gpus(joined=joined):
+            self.needs["GPU"] = order.machines.gpu_share
+        self.needs |= {**order.machines.resources, "CPU": 1.0}
         self._trials: dict[str, tuple[Goal, Job]] = {}
         self._recount()
 
@@ -73,6 +83,8 @@ class Cores:
             return None
         goal = self._agenda.to_train.popleft()
         job = self._agenda.job(goal, self._order.shipments, self._order.machines.checkpoint_seconds)
+        if job.checkpoint and job.chunk_folder.is_dir():
+            job.read = self._depot.reader()
         # On a large cluster, trials report less often, down to once a checkpoint, so that one driver keeps up.
         job.report_seconds = max(1, min(self._capacity.cores / _REPORTS_A_SECOND, job.checkpoint_seconds))
         self._trials[trial_id] = goal, job
@@ -120,8 +132,8 @@ class _Receiver(tune.Callback):
 
 def work_through(order: Order, agenda: Agenda, show: Callable[[int], None], *, joined: bool) -> None:
     """Returns once all is trained and evaluated. `show` is called often, with the number of cores."""
-    with closing(EvaluationPool(agenda, order.shipments)) as pool:
-        cores = Cores(order, agenda, pool, show, joined)
+    with closing(EvaluationPool(agenda, order.shipments)) as pool, closing(Depot(order.folder.path)) as depot:
+        cores = Cores(order, agenda, pool, depot, show, joined)
         if not agenda.training_is_over:
             _run_trials(agenda, cores)
         while not agenda.is_over:

@@ -10,21 +10,25 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 
-from cgpi_ray.bounds.values import value_floors
-from cgpi_ray.envs.environment import Environment
 from cgpi_ray.settings.budget import Budget
-from cgpi_ray.settings.hyperparameters import Hyperparameters
+from cgpi_ray.settings.space import grid, is_owned, label, landmarks
+from cgpi_ray.study.chunks import sealed
 from cgpi_ray.study.files import pack
 from cgpi_ray.study.request import Problem
 from cgpi_ray.study.schedule import curve_steps, keeps_weights
 from cgpi_ray.study.stages import Stage, stages, work_in
 from cgpi_ray.sweep.agenda import Agenda
 from cgpi_ray.sweep.order import Order
+from cgpi_ray.sweep.shipment import Kit
+from cgpi_ray.transfer.choice import playable
 from cgpi_ray.transfer.methods import THE_SIX
-from cgpi_ray.transfer.rollouts import Player, tuned_predictor
+from cgpi_ray.transfer.rollouts import Player
 from cgpi_ray.usfa.learner import Learner
+from cgpi_ray.usfa.networks import configured
+from cgpi_ray.usfa.predictors import predictor_of
 
 _WARM_STEPS, _TIMED_STEPS, _TIMED_ENV_STEPS, _SHAPES = 256, 1024, 12_000, 12
+_TORCH_SLOWNESS = 8
 _COSTLY = ("hidden", "batch_size", "policy_samples")
 _BUSY_SHARE = 0.93
 """Roughly the share of core time that goes to training and evaluation once the workers are up."""
@@ -58,12 +62,12 @@ def estimate(order: Order, agenda: Agenda) -> Estimate:
             continue
         problem, plan = search.problem, stages(request, search.problem)
         unit, left = _mean_unit(order.shipments[problem.name].open(), problem, request.budget), steps / work_in(plan)[0]
-        evaluations *= _mean_size(plan, request.budget)
+        evaluations *= _mean_size(plan, request.budget, len(problem.targets))
         seconds += evaluations * unit.evaluation_seconds
         disk += evaluations * len(THE_SIX) * len(problem.targets) * request.budget.episodes * _BYTES_AN_EPISODE
         longest = 0.0
         for stage in plan:
-            forked = 0 if stage.shared or not problem.plain_twins else 0.5 if stage.role == "reported" else 1
+            forked = 0 if not stage.start or not problem.is_constrained else 0.5 if stage.role == "reported" else 1
             agent = (
                 left
                 * (stage.stop - stage.start)
@@ -79,9 +83,13 @@ def estimate(order: Order, agenda: Agenda) -> Estimate:
     return Estimate(seconds, wall, cores, disk)
 
 
-def _mean_size(plan: list[Stage], budget: Budget) -> float:
+def _mean_size(plan: list[Stage], budget: Budget, targets: int) -> float:
     """Of the plan's evaluations, where 1 is all episodes under the six methods."""
-    sizes = [(each.episodes * len(each.methods), stage.agents) for stage in plan for each in stage.evaluations]
+    sizes = [
+        (each.episodes * len(each.methods) / (targets if stage.role == "specialist" else 1), stage.agents)
+        for stage in plan
+        for each in stage.evaluations
+    ]
     return float(np.average([size for size, _ in sizes], weights=[agents for _, agents in sizes])) / (
         budget.episodes * len(THE_SIX)
     )
@@ -93,47 +101,41 @@ def _seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def _mean_unit(env: Environment, problem: Problem, budget: Budget) -> _Unit:
-    grid = (problem.settings[name] for name in problem.configurations)
-    shapes = list({tuple(getattr(settings, name) for name in _COSTLY): settings for settings in grid}.values())
+def _mean_unit(kit: Kit, problem: Problem, budget: Budget) -> _Unit:
+    costly = {name: axis for name, axis in problem.space.items() if name in _COSTLY or is_owned(name)}
+    # One value of each other axis stands for all.
+    shapes = grid({name: costly.get(name, values[-1:]) for name, values in landmarks(problem.space).items()})
     sample = shapes[:: math.ceil(len(shapes) / _SHAPES)]
-    return _Unit(*np.mean([_measure(env, problem, budget, settings) for settings in sample], axis=0))
+    return _Unit(*np.mean([_measure(kit, problem, budget, label(values)) for values in sample], axis=0))
 
 
-def _measure(env: Environment, problem: Problem, budget: Budget, settings: Hyperparameters) -> _Unit:
-    sources, targets = np.array(problem.sources), np.array(problem.targets)
+def _measure(kit: Kit, problem: Problem, budget: Budget, config: str) -> _Unit:
+    sources, targets, lowest = map(np.array, (problem.sources, problem.targets, problem.lowest_rewards))
+    env, (settings, kind) = kit.env, problem.trained(config)
+    network = configured(kind, kit.network, settings)
+    warm, timed, played = (
+        count // (_TORCH_SLOWNESS if network else 1) for count in (_WARM_STEPS, _TIMED_STEPS, _TIMED_ENV_STEPS)
+    )
     # A short warm-up, and a learning rate that cannot diverge, leave the cost of a step as it is.
-    quick = settings.changed({"replay_size": min(settings.replay_size, _WARM_STEPS // 2), "lr": min(settings.lr, 1e-4)})
-    with closing(Learner(env, sources, quick, seed=0, fork=_WARM_STEPS + _TIMED_STEPS)) as learner:
+    quick = settings.changed({"replay_size": min(settings.replay_size, warm // 2), "lr": min(settings.lr, 1e-4)})
+    learner = Learner(env, sources, quick, seed=0, fork=warm + timed, lowest_rewards=lowest, network=network)
+    with closing(learner):
 
         def step_seconds() -> float:
-            learner.train_until(learner.steps + _WARM_STEPS)  # compiles
-            return _seconds(partial(learner.train_until, learner.steps + _TIMED_STEPS)) / _TIMED_STEPS
+            learner.train_until(learner.steps + warm)  # compiles
+            return _seconds(partial(learner.train_until, learner.steps + timed)) / timed
 
         plain = step_seconds()
         constrained = step_seconds() if settings.constraint else plain
-        player = Player(
-            tuned_predictor(learner.network),
-            env,
-            sources,
-            value_floors(np.array(problem.lowest_rewards), settings.gamma),
-        )
-        player.returns(["CGPI-T"], targets[:1], 1)
-        curve = _seconds(player.source_returns) * len(curve_steps(budget.steps)) / budget.steps
-        episodes = min(len(targets) * budget.episodes, max(8, _TIMED_ENV_STEPS // (env.horizon or 100)))
-        evaluation = (
-            _seconds(partial(player.returns, THE_SIX, targets[:1], episodes))
-            * len(targets)
-            * budget.episodes
-            / episodes
-        )
-        replay = sum(array.nbytes for array in learner.replay.arrays().values()) * (
-            settings.replay_size / quick.replay_size - 1
-        )
-        return _Unit(
-            plain + curve,
-            constrained + curve,
-            evaluation,
-            len(pack(learner.weights())),
-            len(pack(learner.state())) + replay,
-        )
+        weights, checkpoint = learner.weights(), len(pack(learner.state()))
+        stored = learner.replay.state()
+    player, six = Player(predictor_of(weights, network), env, sources, lowest, settings.gamma), playable(None)
+    player.returns(playable("CGPI-T"), targets[:1], 1)
+    curve = _seconds(player.source_returns) * len(curve_steps(budget.steps)) / budget.steps
+    every = len(targets) * budget.episodes
+    episodes = min(every, max(8, played // (env.horizon or 100)))
+    evaluation = _seconds(partial(player.returns, six, targets[:1], episodes)) * every / episodes
+    # Frames go into compressed chunks, which both checkpoints share.
+    each = len(sealed(stored)) / learner.steps / 2 if env.goals else len(pack(stored)) / quick.replay_size
+    replay = each * (min(settings.replay_size, budget.steps) - quick.replay_size)
+    return _Unit(plain + curve, constrained + curve, evaluation, len(pack(weights)), checkpoint + replay)

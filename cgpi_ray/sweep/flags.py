@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from cgpi_ray.settings.commandline import Parser
 from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.settings.hyperparameters import Hyperparameters
+from cgpi_ray.settings.numbers import typed
+from cgpi_ray.settings.space import is_owned
 
 # Each replaces the Sweep field of its name. The values stay text here; the settings check them.
 FIELDS = {
@@ -13,10 +15,13 @@ FIELDS = {
     "seeds": ("N", "reported agents"),
     "tuning_steps": ("N", "training steps of each tuning agent (default: --steps)"),
     "tuning_seeds": ("N", "agents for each configuration while tuning"),
-    "search": ("grid|halving", "train every configuration in full, or drop the worst two thirds at each rung"),
+    "search": ("grid|halving|optuna", "train every configuration in full, drop the worst at each rung, or ask Optuna"),
+    "samples": ("N", "the configurations that Optuna suggests in all (default: 24)"),
+    "round_size": ("N", "how many of them it suggests at a time (default: 4)"),
     "sources": ("TASKS", "training tasks, written like the targets"),
     "targets": ("TASKS", "test tasks: one-hot, signed-one-hot, cube, cube:COUNT[:SEED], or vectors as in '1,-1;0,1'"),
-    "methods": ("A[,B]", "methods to report beside the six: CGPI-T-lower, CGPI-T-upper"),
+    "methods": ("A[,B]", "methods to report beside the six: CGPI-T-lower, CGPI-T-upper, or your own as module:name"),
+    "references": ("A[,B]", "references to report beside them: random, specialist"),
     "episodes": ("N", "evaluation episodes for each method and target"),
     "out": ("DIR", "the study folder (default: under results/)"),
     "address": ("HOST:PORT", "a Ray cluster (default: the one on this machine, else a private Ray)"),
@@ -26,7 +31,7 @@ FIELDS = {
 
 class Flags(NamedTuple):
     fields: dict[str, Any]
-    axes: dict[str, list[str]]
+    axes: dict[str, list[Any]]
     paper: bool
     dry_run: bool
 
@@ -38,7 +43,9 @@ def read_flags(name: str, argv: Sequence[str] | None) -> Flags:
     parser.add_argument("--paper", action="store_true", help="the paper's whole grid and budget")
     for field, (metavar, text) in FIELDS.items():
         parser.add_argument(f"--{field.replace('_', '-')}", metavar=metavar, help=text)
-    axis_help = f"replace one axis of the grid: {', '.join(Hyperparameters.model_fields)}"
+    axis_help = (
+        f"replace one axis of the grid: {', '.join(Hyperparameters.model_fields)}, or env., network. or method.NAME"
+    )
     parser.add_argument("--set", action="extend", nargs="+", default=[], metavar="NAME=V[,V...]", help=axis_help)
     parser.add_argument(
         "--dry-run", action="store_true", help="print the plan, what is done and the time left; start nothing"
@@ -50,9 +57,9 @@ def read_flags(name: str, argv: Sequence[str] | None) -> Flags:
     return Flags(fields, _axes(given.set), given.paper, given.dry_run)
 
 
-def _axes(words: list[str]) -> dict[str, list[str]]:
+def _axes(words: list[str]) -> dict[str, list[Any]]:
     """The shell splits `lr=3e-4, 1e-4` in two, so a word without `=` continues the axis before it."""
-    axes: dict[str, list[str]] = {}
+    axes: dict[str, list[Any]] = {}
     values = None
     for word in words:
         name, equals, text = word.rpartition("=")
@@ -64,4 +71,4 @@ def _axes(words: list[str]) -> dict[str, list[str]]:
         if values is None:
             raise UsageError(f"--set takes NAME=V[,V...], such as lr=3e-4,1e-4; got {word!r}")
         values += [value.strip() for value in text.split(",") if value.strip()]
-    return axes
+    return {name: list(map(typed, values)) if is_owned(name) else values for name, values in axes.items()}

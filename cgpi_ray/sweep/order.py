@@ -3,25 +3,46 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from cgpi_ray.cluster.address import require_reachable
 from cgpi_ray.envs.environment import Environment
+from cgpi_ray.envs.recipe import Env
 from cgpi_ray.envs.tasks import source_tasks, target_tasks
 from cgpi_ray.settings.budget import Budget, Machines, require_table_fits
 from cgpi_ray.settings.errors import UsageError
+from cgpi_ray.settings.hyperparameters import Hyperparameters
 from cgpi_ray.settings.places import lasting, slug
-from cgpi_ray.settings.space import Space, checked_space
+from cgpi_ray.settings.space import (
+    MAX_CONFIGURATIONS,
+    Space,
+    checked_space,
+    grid,
+    grid_size,
+    has_ranges,
+    is_owned,
+    label,
+    landmarks,
+    owned_by,
+)
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.origin import launch
 from cgpi_ray.study.request import Problem, Request
-from cgpi_ray.sweep.shipment import Shipment
-from cgpi_ray.transfer.methods import THE_SIX, added_methods
-from cgpi_ray.usfa.memory import require_memory
+from cgpi_ray.study.stages import stages
+from cgpi_ray.study.whereabouts import Whereabouts, method_digests
+from cgpi_ray.sweep.rehearsal import rehearse
+from cgpi_ray.sweep.shipment import Kit, Shipment
+from cgpi_ray.transfer.choice import added_methods, chosen_methods, chosen_references
+from cgpi_ray.transfer.methods import THE_SIX
+from cgpi_ray.usfa.memory import require_memory, training_bytes
+from cgpi_ray.usfa.networks import MLP, Network, kind_of, require_applicable, users_network
 
 MAX_AGENTS = 100_000
 _MAX_NAME = 200
+_SAMPLES, _ROUND_SIZE = 24, 4
+_DECLARED_BYTES = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -30,10 +51,12 @@ class Order:
     shipments: dict[str, Shipment]
     folder: Folder
     machines: Machines
+    trial_bytes: float = 0
+    """The memory to declare to Ray for each trial, if it is enough to matter."""
 
     def __post_init__(self) -> None:
         request = self.request
-        targets = sum(len(problem.targets) * (1 + bool(problem.plain_twins)) for problem in request.problems)
+        targets = sum(len(problem.targets) * (1 + problem.is_constrained) for problem in request.problems)
         require_table_fits(
             targets * request.budget.seeds * request.budget.episodes * (len(THE_SIX) + len(request.added_methods))
         )
@@ -41,32 +64,60 @@ class Order:
     @classmethod
     def checked(cls, fields: Mapping[str, Any], budget_name: str) -> "Order":
         """`fields` are a Sweep's."""
-        name, space = fields["name"], checked_space(fields["space"])
+        name, axes = fields["name"], checked_space(fields["space"])
         if not isinstance(name, str) or not name.strip() or len(name) > _MAX_NAME:
             raise UsageError(f"name must be text of 1 to {_MAX_NAME} characters; got {name!r}")
+        space = {name: axis for name, axis in axes.items() if not name.startswith(("env.", "method."))}
         budget, machines = _budget(fields, space), checked_machines(fields)
-        methods = added_methods(fields["methods"])
+        methods = chosen_methods(fields["methods"], owned_by("method", axes)) | chosen_references(fields["references"])
+        methods, network = added_methods(methods), users_network(fields["network"])
         folder = Folder(lasting(_out(name, fields["out"])))
-        envs = _environments(fields["env"])
-        problems = [_problem(env, space, fields) for env in envs.values()]
-        agents = sum(len(problem.configurations) * budget.tuning_seeds + budget.seeds for problem in problems)
+        envs, recipes = _environments(fields["env"], owned_by("env", axes))
+        problems = [_problem(name, env, space, network, fields) for name, env in envs.items()]
+        if machines.gpu_share and all(problem.network == MLP for problem in problems):
+            raise UsageError("gpu_share is for torch networks; the MLP trains on the CPU")
+        request = Request(
+            name=name,
+            problems=problems,
+            budget=budget,
+            added_methods=list(methods),
+            method_code=method_digests(methods),
+            budget_name=budget_name,
+            whereabouts=Whereabouts.of(recipes, network, methods),
+            **launch(),
+        )
+        agents = sum(stage.agents for problem in problems for stage in stages(request, problem) if not stage.start)
         if agents > MAX_AGENTS:
             raise UsageError(
                 f"the sweep has {agents:,} agents and the limit is {MAX_AGENTS:,}; use fewer configurations or seeds"
             )
-        request = Request(
-            name=name, problems=problems, budget=budget, added_methods=methods, budget_name=budget_name, **launch()
-        )
-        return cls(request, {name: Shipment(env, machines.files) for name, env in envs.items()}, folder, machines)
+        largest = max(training_bytes(env, settings) for env in envs.values() for settings in _largest(env, space))
+        shipments = {
+            problem.name: shipped(Kit(envs[problem.name], network, methods), problem, machines) for problem in problems
+        }
+        return cls(request, shipments, folder, machines, largest * (largest > _DECLARED_BYTES))
+
+
+def shipped(kit: Kit, problem: Problem, machines: Machines) -> Shipment:
+    rehearse(kit.env, problem, kit.network, kit.methods)
+    return Shipment(kit, machines.files)
 
 
 def _budget(fields: Mapping[str, Any], space: Space) -> Budget:
     given = {name: fields[name] for name in Budget.model_fields}
-    budget = Budget.checked(**given | ({"tuning_steps": given["steps"]} if given["tuning_steps"] is None else {}))
-    if all(len(values) == 1 for values in space.values()):
+    defaults = {"tuning_steps": given["steps"], "search": "optuna" if has_ranges(space) else "grid"}
+    budget = Budget.checked(**given | {name: value for name, value in defaults.items() if given[name] is None})
+    changes: dict[str, Any] = {"samples": None, "round_size": None}
+    if has_ranges(space) and budget.search != "optuna":
+        raise UsageError(f"--search {budget.search} needs a list on each axis; for ranges, use --search optuna")
+    if grid_size(space) == 1:
         # Nothing is tuned, so the tuning settings must not make this another request.
-        budget = budget.model_copy(update={"tuning_steps": budget.steps, "tuning_seeds": 1, "search": "grid"})
-    if any(space.get("constraint", [])) and min(budget.steps, budget.tuning_steps) < 2:
+        changes |= {"tuning_steps": budget.steps, "tuning_seeds": 1, "search": "grid"}
+    elif budget.search == "optuna":
+        most = MAX_CONFIGURATIONS if has_ranges(space) else grid_size(space)
+        changes = {"samples": min(budget.samples or _SAMPLES, most), "round_size": budget.round_size or _ROUND_SIZE}
+    budget = budget.model_copy(update=changes)
+    if any(landmarks(space).get("constraint", [])) and min(budget.steps, budget.tuning_steps) < 2:
         raise UsageError("constraint needs at least 2 steps, as it starts at half the budget")
     return budget
 
@@ -88,28 +139,43 @@ def _out(name: str, out: Any) -> Path:
     return Path(out)
 
 
-def _environments(given: Any) -> dict[str, Environment]:
-    envs: dict[str, Environment] = {}
-    for env in map(Environment, given if isinstance(given, list | tuple) else [given]):
-        if env.name in envs:
-            raise UsageError(f"env lists {env.name} twice; register each variant under its own Gymnasium id")
-        envs[env.name] = env
+def _environments(given: Any, axes: Space) -> tuple[dict[str, Environment], dict[str, tuple[Any, dict[str, Any]]]]:
+    """One for each combination of the env axes, as returns on different environments cannot be ranked together."""
+    envs, recipes = {}, {}
+    for each, values in product(given if isinstance(given, list | tuple) else [given], grid(axes)):
+        env = Environment(Env(each, **values))
+        shown = {name: value for name, value in Env(each).arguments.items() if isinstance(value, str | int | float)}
+        name = f"{env.name} {label(shown | values)}" if shown or values else env.name
+        if name in envs:
+            raise UsageError(f"env lists {name} twice; tell variants apart by an argument, or an axis like env.horizon")
+        envs[name], recipes[name] = env, (each, values)
     if not envs:
         raise UsageError("env is empty")
-    return envs
+    return envs, recipes
 
 
-def _problem(env: Environment, space: Space, fields: Mapping[str, Any]) -> Problem:
-    sources, targets = source_tasks(fields["sources"], env.d), target_tasks(fields["targets"], env.d)
-    largest = {name: values[-1] for name, values in space.items()}
-    for hidden in space.get("hidden", [env.defaults.hidden]):
-        require_memory(env, env.defaults.changed(largest | {"hidden": hidden}))
-    return Problem(
-        name=env.name,
+def _largest(env: Environment, space: Space) -> list[Hyperparameters]:
+    axes = {name: values for name, values in landmarks(space).items() if not is_owned(name)}
+    last = {name: values[-1] for name, values in axes.items()}
+    return [env.defaults.changed(last | {"hidden": hidden}) for hidden in axes.get("hidden", [env.defaults.hidden])]
+
+
+def _problem(name: str, env: Environment, space: Space, network: Network | None, fields: Mapping[str, Any]) -> Problem:
+    sources = source_tasks(fields["sources"], env.d, env.goals)
+    targets, kind = target_tasks(fields["targets"], env.d, env.goals), kind_of(env, network)
+    require_applicable(kind, {name: values[-1] for name, values in landmarks(space).items()})
+    for settings in _largest(env, space):
+        require_memory(env, settings)
+    problem = Problem(
+        name=name,
         env=env.definition,
         sources=sources.tolist(),
         lowest_rewards=env.lowest_rewards(sources).tolist(),
         targets=targets.tolist(),
         defaults=env.defaults,
         space=space,
+        network=kind,
     )
+    env.require_ending()
+    env.require_floors_hold(sources)
+    return problem

@@ -17,6 +17,17 @@ class Ranking:
         self._scores: dict[str, dict[int, np.ndarray]] = {config: {} for config in configs}
         self._failures: dict[str, str] = {}
 
+    def enter(self, configs: Iterable[str]) -> None:
+        for config in configs:
+            self._scores.setdefault(config, {})
+
+    def means(self) -> dict[str, float]:
+        """In the order of entry. A failure is the worst there can be."""
+        return {
+            config: float(scores[max(scores)].mean()) if scores and config not in self._failures else -math.inf
+            for config, scores in self._scores.items()
+        }
+
     def score(self, config: str, steps: int, seeds: list[float]) -> None:
         self._scores[config][steps] = np.array(seeds)
 

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 from cgpi_ray.settings.errors import SweepError
 from cgpi_ray.study.folder import Folder
-from cgpi_ray.study.request import Entry, Evaluation, Place, Problem, Request
+from cgpi_ray.study.request import Entry, Evaluation, Place, Problem, Request, specialists
 from cgpi_ray.study.results import Outcome, source_score
 from cgpi_ray.study.runs import RunFiles
 from cgpi_ray.study.stages import Stage, stages
 from cgpi_ray.sweep.ranking import Ranking
+from cgpi_ray.sweep.suggestions import Suggestions
 
 
 class Search:
@@ -23,12 +24,14 @@ class Search:
         self.evaluation_failures: dict[Place, str] = {}
         """Kept apart, so that nothing that happens on a target task can reach selection."""
         self._entries: dict[Place, tuple[Entry, Stage]] = {}
-        self._ranking = Ranking(problem.configurations)
+        self._ranking = Ranking([] if request.budget.samples else problem.configurations)
+        self._suggestions = Suggestions(folder, request, problem)
 
     def walk(self) -> Iterator[tuple[Stage, list[Entry]]]:
         """Yields each stage's agents. Resume it once each is trained or has its entry in `failures`."""
-        while self.ahead and (configs := self._configurations(self.ahead[0])):
+        while self.ahead:
             stage = self.ahead.pop(0)
+            configs = self._configurations(stage)
             groups = [
                 [self._request.entry(self.problem, config, stage.role, seed, stage.stop) for seed in stage.seeds]
                 for config in configs
@@ -42,11 +45,15 @@ class Search:
                     self._judge(group)
 
     def _configurations(self, stage: Stage) -> list[str]:
-        leaders = self._ranking.leaders()[: 1 if stage.role == "reported" else None]
-        twins = list(
-            dict.fromkeys(self.problem.plain_twins[name] for name in leaders if name in self.problem.plain_twins)
-        )
-        return twins if stage.shared else twins + leaders if stage.role == "reported" else leaders[: stage.configs]
+        if stage.round is None:
+            configs = self._ranking.leaders()[: None if stage.role == "tuning" else 1]
+        else:
+            configs = self._suggestions.round(stage.round, self._ranking.means())[: stage.configs]
+            self._ranking.enter(configs)
+        if stage.role == "specialist":
+            return [name for winner in configs for name in specialists(self.problem, winner)]
+        twins = list(dict.fromkeys(map(self.problem.plain_twin, configs))) if self.problem.is_constrained else []
+        return twins if stage.shared else twins + configs if stage.role == "reported" else configs[: stage.configs]
 
     def _judge(self, seeds: list[Entry]) -> None:
         config, steps = seeds[0].config, seeds[0].steps
@@ -64,7 +71,7 @@ class Search:
             raise SweepError(
                 f"every configuration failed on {self.problem.name}; {worst['config']}: {worst['failure']}"
             )
-        lost = [entry for entry, _ in self._entries.values() if entry.role == "reported" and entry.place in failures]
+        lost = [entry for entry, _ in self._entries.values() if entry.role != "tuning" and entry.place in failures]
         if lost:
             # Statistics over the surviving seeds would flatter the method.
             raise SweepError(
@@ -75,7 +82,7 @@ class Search:
         sound = [
             (entry, stage)
             for entry, stage in self._entries.values()
-            if entry.role == "reported" or entry.config not in failed
+            if entry.role != "tuning" or entry.config not in failed
         ]
         return self._outcome([(entry, each) for entry, stage in sound for each in stage.evaluations])
 
@@ -87,7 +94,11 @@ class Search:
             files = RunFiles(self._folder, entry.run)
             if entry.role == "tuning":
                 tuning.setdefault(entry.config, []).append(entry)
-            if stage.evaluations and all(files.has_returns(each.step, each.key) for each in stage.evaluations):
+            if (
+                entry.role != "specialist"
+                and stage.evaluations
+                and all(files.has_returns(each.step, each.key) for each in stage.evaluations)
+            ):
                 complete += [(entry, each) for each in stage.evaluations]
         for seeds in tuning.values():
             self._judge(seeds)

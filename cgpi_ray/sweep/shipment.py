@@ -1,21 +1,23 @@
-"""An environment on its way to the workers, with the user's code as it was at launch."""
+"""An environment, network and methods on their way to the workers, with the user's code as it was at launch."""
 
 import hashlib
 import os
 import shutil
-import site
 import sys
-import sysconfig
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import cloudpickle
 
 from cgpi_ray.envs.environment import Environment
 from cgpi_ray.settings.errors import UsageError
+from cgpi_ray.settings.lookup import is_installed
 from cgpi_ray.study.origin import CODE, software
+from cgpi_ray.transfer.methods import Method
+from cgpi_ray.usfa.networks import Network
 
 MAX_BYTES = 100_000_000
 
@@ -37,19 +39,30 @@ def _blaming_the_worker() -> Iterator[None]:
         ) from None
 
 
+class Kit(NamedTuple):
+    env: Environment
+    network: Network | None
+    methods: Mapping[str, Method]
+    """Those beside the six."""
+
+    @property
+    def is_ours(self) -> bool:
+        return self.env.is_ours and not self.network and not any(method.rule for method in self.methods.values())
+
+
 class Shipment:
     """The pickle only crosses Ray, from the driver to its own workers. It is never stored."""
 
-    def __init__(self, env: Environment, files: Sequence[Path] = ()) -> None:
-        self._name, self._fingerprint, self._package = env.name, env.definition["fingerprint"], software()[CODE]
-        try:
-            self._pickle = cloudpickle.dumps(env)
-        except Exception as error:
-            raise UsageError(
-                f"env {env.name} cannot be sent to workers ({error}); create that object inside the environment"
-            ) from None
+    def __init__(self, kit: Kit, files: Sequence[Path] = ()) -> None:
+        self._fingerprint, self._package = kit.env.definition["fingerprint"], software()[CODE]
+        for name, part in ((f"env {kit.env.name}", kit.env), ("the network", kit.network), ("a method", kit.methods)):
+            try:
+                cloudpickle.dumps(part)
+            except Exception as error:
+                raise UsageError(f"{name} cannot be sent to workers ({error}); create that object inside it") from None
+        self._pickle = cloudpickle.dumps(kit)
         self._cwd, self._data = Path.cwd(), [path for name in files for path in _files_at(name)]
-        code = {} if env.is_ours else dict(_users_code())
+        code = {} if kit.is_ours else dict(_users_code())
         self._roots = list(dict.fromkeys(code.values()))
         if (size := sum(path.stat().st_size for path in [*code, *self._data])) > MAX_BYTES:
             raise UsageError(
@@ -90,14 +103,14 @@ class Shipment:
             os.chdir(mirrored(self._cwd))
 
     @_blaming_the_worker()
-    def open(self) -> Environment:
+    def open(self) -> Kit:
         """Refuses to let another version's results be filed under this one's key."""
         if software()[CODE] != self._package:
             raise UnfitWorkerError("cgpi_ray's own code differs from the driver's; on a cluster, run `ray up` again")
-        env: Environment = cloudpickle.loads(self._pickle)
-        if env.fingerprint() != self._fingerprint:
-            raise UnfitWorkerError(f"env {self._name} behaves differently there; compare versions with `cgpi doctor`")
-        return env
+        kit: Kit = cloudpickle.loads(self._pickle)
+        if kit.env.fingerprint() != self._fingerprint:
+            raise UnfitWorkerError(f"env {kit.env.name} behaves differently there; compare versions with `cgpi doctor`")
+        return kit
 
 
 def _files_at(name: Path) -> list[Path]:
@@ -109,12 +122,6 @@ def _files_at(name: Path) -> list[Path]:
 
 def _users_code() -> Iterator[tuple[Path, Path]]:
     """Each Python file that no installer put here, with the folder that it is imported from."""
-    installed = (
-        sysconfig.get_path("stdlib"),
-        sysconfig.get_path("scripts"),
-        site.getusersitepackages(),
-        *site.getsitepackages(),
-    )
     lone_modules = set()
     for name, module in list(sys.modules.items()):
         attributes = getattr(module, "__dict__", {})
@@ -123,7 +130,7 @@ def _users_code() -> Iterator[tuple[Path, Path]]:
         for place in attributes.get("__path__") or [attributes.get("__file__")]:
             if (
                 not isinstance(place, str)
-                or place.startswith(installed)
+                or is_installed(place)
                 or not (path := Path(os.path.normpath(Path(place).absolute()))).exists()
             ):
                 continue
@@ -131,5 +138,6 @@ def _users_code() -> Iterator[tuple[Path, Path]]:
                 yield from ((file, path.parent) for file in path.rglob("*.py") if file.is_file())
             else:
                 lone_modules.add(path.parent)
+    lone_modules &= {Path(entry).absolute() for entry in sys.path} | {Path(entry).resolve() for entry in sys.path}
     # Their neighbours may be imported later, inside a function.
     yield from ((file, folder) for folder in sorted(lone_modules) for file in folder.glob("*.py") if file.is_file())

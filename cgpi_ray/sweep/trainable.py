@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import ray
 from ray import tune
 
 from cgpi_ray.sweep.work import Crash, Parcel, Trainer
@@ -21,7 +22,7 @@ class UsfaTrainable(tune.Trainable):
         try:
             if not self._trainer:
                 self.config["job"].shipment.install()
-                self._trainer = Trainer(self.config["job"])
+                self._trainer = Trainer(self.config["job"], gpu=bool(ray.get_gpu_ids()))
             parcel = self._trainer.advance()
         except Exception as error:  # the process is sound, and a new one would take seconds to start
             parcel = Parcel(crash=Crash.of(error), last=True)

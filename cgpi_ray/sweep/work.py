@@ -2,7 +2,7 @@
 
 import socket
 import time
-import traceback
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -10,15 +10,19 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from cgpi_ray.bounds.values import value_floors
+from cgpi_ray.settings.errors import MisbehaviourError, described
+from cgpi_ray.study import chunks
 from cgpi_ray.study.files import pack, unpack
 from cgpi_ray.study.origin import software
 from cgpi_ray.study.runs import Curve, Run
 from cgpi_ray.study.schedule import curve_steps, keeps_weights
-from cgpi_ray.sweep.shipment import Shipment, UnfitWorkerError
-from cgpi_ray.transfer.rollouts import NotFiniteError, Player, tuned_predictor
+from cgpi_ray.sweep.shipment import Kit, Shipment, UnfitWorkerError
+from cgpi_ray.transfer.methods import METHODS
+from cgpi_ray.transfer.rollouts import NotFiniteError, Player
 from cgpi_ray.usfa.learner import DivergedError, Learner
-from cgpi_ray.usfa.mlp import Mlp, Weights
+from cgpi_ray.usfa.model import Weights
+from cgpi_ray.usfa.networks import configured
+from cgpi_ray.usfa.predictors import predictor_of
 from cgpi_ray.usfa.randomness import BLOCK_STEPS
 
 
@@ -31,6 +35,10 @@ class Job:
     until: int
     checkpoint: bytes | None
     checkpoint_seconds: float
+    lowest_rewards: list[float] | None
+    chunk_folder: Path
+    """On the driver's machine."""
+    read: Callable[[Path], bytes] = Path.read_bytes
     report_seconds: float = 1.0
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -43,15 +51,16 @@ class Crash:
     cause: str
     fatal: bool = False
     """The worker is at fault, not the configuration, so recording a failure would distort the ranking."""
+    misuse: bool = False
+    """The user's environment or method broke a rule, so the sweep stops at once."""
 
     @classmethod
     def of(cls, error: BaseException) -> Self:
         if isinstance(error, UnfitWorkerError):
             return cls(f"on {socket.gethostname()}, {error}", fatal=True)
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        return cls(
-            f"{type(error).__name__}: {' '.join(str(error).split())[:300]} ({Path(frame.filename).name}:{frame.lineno})"
-        )
+        if isinstance(error, MisbehaviourError):
+            return cls(str(error), misuse=True)
+        return cls(described(error))
 
 
 @dataclass(repr=False)
@@ -62,6 +71,7 @@ class Parcel:
     seconds: float = 0.0
     curve: Curve = field(default_factory=dict)
     weights: dict[int, bytes] = field(default_factory=dict)
+    chunks: dict[str, bytes] = field(default_factory=dict)
     checkpoint: bytes | None = None
     diverged: int | None = None
     software: dict[str, str] = field(default_factory=software)
@@ -70,14 +80,28 @@ class Parcel:
 
 
 class Trainer:
-    def __init__(self, job: Job) -> None:
-        run, env = job.run, job.shipment.open()
-        self._job, sources = job, np.array(run.sources)
-        self.learner = Learner(env, sources, run.hyperparameters, seed=run.seed, fork=run.fork)
+    def __init__(self, job: Job, *, gpu: bool = False) -> None:
+        run, kit = job.run, job.shipment.open()
+        self._job, self._env, self._sources = job, kit.env, np.array(run.sources)
+        self._network = configured(run.network, kit.network, run.hyperparameters)
+        self._lowest = None if job.lowest_rewards is None else np.array(job.lowest_rewards)
+        self.learner = Learner(
+            self._env,
+            self._sources,
+            run.hyperparameters,
+            seed=run.seed,
+            fork=run.fork,
+            lowest_rewards=self._lowest,
+            network=self._network,
+            device=_device(gpu),
+        )
+        self._chunks: dict[int, str] = {}
         if job.checkpoint:
-            self.learner.restore(unpack(job.checkpoint))
-            job.checkpoint = None
-        self._player = Player(tuned_predictor(self.learner.network), env, sources, None)
+            state, job.checkpoint = unpack(job.checkpoint), None
+            self._chunks = {chunks.index_of(name): name for name in chunks.listed(state)}
+            for index, name in self._chunks.items():
+                self.learner.replay.load_chunk(index, chunks.opened(job.read(job.chunk_folder / name)))
+            self.learner.restore(state)
         self._stops = [step for step in reversed(curve_steps(job.until)) if step >= self.learner.steps]
         self._checkpointed = time.monotonic()
 
@@ -87,6 +111,7 @@ class Trainer:
         try:
             while self._stops and time.monotonic() - started < self._job.report_seconds:
                 learner.train_until(min(self._stops[-1], (learner.steps // BLOCK_STEPS + 1) * BLOCK_STEPS))
+                self._seal_chunks(parcel)
                 if learner.steps == self._stops[-1]:
                     self._measure(parcel, self._stops.pop())
         except (DivergedError, NotFiniteError):
@@ -94,16 +119,41 @@ class Trainer:
         parcel.step, parcel.last = learner.steps, bool(parcel.diverged or not self._stops)
         due = time.monotonic() - self._checkpointed >= self._job.checkpoint_seconds
         if (parcel.last or due) and not parcel.diverged:
-            parcel.checkpoint, self._checkpointed = pack(learner.state()), time.monotonic()
+            parcel.checkpoint = pack(learner.state() | chunks.as_list(self._chunks.values()))
+            self._checkpointed = time.monotonic()
         parcel.seconds = time.monotonic() - started
         return parcel
 
+    def _seal_chunks(self, parcel: Parcel) -> None:
+        replay = self.learner.replay
+        live = replay.live_chunks()
+        self._chunks = {index: name for index, name in self._chunks.items() if index in live}
+        for index in live[len(self._chunks) :]:
+            data = chunks.sealed(replay.chunk(index))
+            self._chunks[index] = name = chunks.chunk_name(index, data)
+            parcel.chunks[name] = data
+
     def _measure(self, parcel: Parcel, step: int) -> None:
-        learner = self.learner
-        returns = self._player.source_returns()
-        parcel.curve[step] = {"source_returns": returns, "updates": learner.updates, "total_loss": learner.total_loss}
+        learner, weights, gamma = self.learner, self.learner.weights(), self._job.run.hyperparameters.gamma
+        returns = Player(
+            predictor_of(weights, self._network), self._env, self._sources, self._lowest, gamma
+        ).source_returns()
+        parcel.curve[step] = {
+            "source_returns": returns,
+            "updates": learner.updates,
+            "total_loss": learner.total_loss,
+            **learner.model.diagnostics(),
+        }
         if keeps_weights(step) or step == self._job.until:
-            parcel.weights[step] = pack(learner.weights())
+            parcel.weights[step] = pack(weights)
+
+
+def _device(gpu: bool) -> str:
+    if not gpu:
+        return "cpu"
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def play_targets(
@@ -111,12 +161,20 @@ def play_targets(
     run: Run,
     weights: Weights,
     methods: tuple[str, ...],
-    lowest_rewards: list[float],
+    lowest_rewards: list[float] | None,
     targets: list[list[float]],
     episodes: int,
 ) -> tuple[pd.DataFrame, float, dict[str, str]]:
     """One agent's returns on the targets, the seconds that they took, and this worker's software."""
-    env, started = shipment.open(), time.monotonic()
-    floors = value_floors(np.array(lowest_rewards), run.hyperparameters.gamma)
-    player = Player(tuned_predictor(Mlp(weights)), env, np.array(run.sources), floors)
-    return player.returns(methods, np.array(targets), episodes), time.monotonic() - started, software()
+    kit, started = shipment.open(), time.monotonic()
+    table = METHODS | dict(kit.methods)
+    returns = player_of(kit, run, weights, lowest_rewards).returns(
+        {name: table[name] for name in methods}, np.array(targets), episodes
+    )
+    return returns, time.monotonic() - started, software()
+
+
+def player_of(kit: Kit, run: Run, weights: Weights, lowest_rewards: list[float] | None) -> Player:
+    predict = predictor_of(weights, configured(run.network, kit.network, run.hyperparameters))
+    lowest = None if lowest_rewards is None else np.array(lowest_rewards)
+    return Player(predict, kit.env, np.array(run.sources), lowest, run.hyperparameters.gamma, run.seed)

@@ -13,10 +13,11 @@ from cgpi_ray.study.files import unpack
 from cgpi_ray.tracking.connection import Address
 from cgpi_ray.tracking.nodes import AGENT_FOLDER
 from cgpi_ray.usfa.agent import Agent
+from cgpi_ray.usfa.networks import Network, configured, is_users, require_unedited, users_network
 
 
-def load_agent(run_id: str) -> Agent:
-    """`run_id` is that of a `seed=N` run. The study folder is not needed."""
+def load_agent(run_id: str, network: Network | str | None = None) -> Agent:
+    """`run_id` is that of a `seed=N` run. The study folder is not needed, but a network of the user's own is."""
     address = Address()
     with tempfile.TemporaryDirectory() as scratch:
         try:
@@ -26,4 +27,8 @@ def load_agent(run_id: str) -> Agent:
             raise UsageError(
                 f"run {run_id} at {address} holds no agent ({address.reason(error)}); choose a run named seed=N"
             ) from None
-        return Agent(unpack(weights.read_bytes()), np.array(run["sources"]), Hyperparameters(**run["hyperparameters"]))
+        kind, settings, code = run["network"], Hyperparameters(**run["hyperparameters"]), users_network(network)
+        if is_users(kind) and not code:
+            raise UsageError(f"run {run_id} has the network {kind['name']}; give it as load_agent(run_id, network=...)")
+        require_unedited(kind, code)
+        return Agent(unpack(weights.read_bytes()), np.array(run["sources"]), settings, configured(kind, code, settings))

@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from cgpi_ray.settings.numbers import written
-from cgpi_ray.settings.places import slug
-from cgpi_ray.settings.space import label
+from cgpi_ray.settings.places import metric_name, slug
+from cgpi_ray.settings.space import axis_text, label, landmarks
 from cgpi_ray.study.outputs import RequestFiles
 from cgpi_ray.study.request import Entry, Problem, Request
 from cgpi_ray.study.results import Results
@@ -40,9 +40,7 @@ class Node:
 def sweep_node(request: Request) -> Node:
     params = {key: str(value) for key, value in request.budget.model_dump().items()}
     params["env"] = ", ".join(problem.name for problem in request.problems)
-    params |= {
-        f"space.{axis}": ",".join(map(written, values))[:5000] for axis, values in request.problems[0].space.items()
-    }
+    params |= {f"space.{axis}": axis_text(values)[:5000] for axis, values in request.problems[0].space.items()}
     tags = {"level": "sweep", "request": request.key, "command": request.command[:5000]}
     tags |= {"mlflow.source.git.commit": request.commit} if request.commit else {}
     return Node(
@@ -52,11 +50,10 @@ def sweep_node(request: Request) -> Node:
 
 def config_node(request: Request, entry: Entry) -> Node:
     problem, settings = entry.problem, entry.run.hyperparameters
-    params = {"env": problem.name} | {name: written(value) for name, value in settings}
+    values = problem.values(entry.config)
+    params = {"env": problem.name} | {name: written(value) for name, value in (dict(settings) | values).items()}
     varied = {
-        name: getattr(settings, name)
-        for name, values in problem.space.items()
-        if len(values) > 1 or name == "constraint"
+        name: values[name] for name, axis in landmarks(problem.space).items() if len(axis) > 1 or name == "constraint"
     }
     name = f"{problem.name} " * (len(request.problems) > 1) + (label(varied) if varied else entry.config)
     return Node((request.key, f"{problem.name} {entry.config}"), name, params=params, tags={"level": "configuration"})
@@ -83,7 +80,7 @@ def finished_children(files: RequestFiles, request: Request, results: Results) -
         _rows_by(results.curves, agent),
     )
     targets = {problem.name: _target_names(problem) for problem in request.problems}
-    for key, agents in _rows_by(results.agents, config).items():
+    for key, agents in _rows_by(results.agents[results.agents["role"] != "specialist"], config).items():
         entries = [request.entry_of(row) for row in agents]
         node = config_node(request, entries[0])
         node.status, node.metrics = (
@@ -102,7 +99,7 @@ def finished_children(files: RequestFiles, request: Request, results: Results) -
             )
             node.metrics = _finite(
                 {
-                    f"score/{each.method}/{targets[row.env][each.task]}": each.score
+                    f"score/{metric_name(each.method)}/{targets[row.env][each.task]}": each.score
                     for each in scores.get(entry.place, [])
                 }
             )
@@ -147,7 +144,7 @@ def _iqms(summary: Iterable[Any], role: str, prefix: str = "") -> dict[str, floa
     ends = (("", "value"), ("_low", "low"), ("_high", "high"))
     return _finite(
         {
-            f"{prefix}iqm{end}/{row.targets}/{row.method}": getattr(row, column)
+            f"{prefix}iqm{end}/{row.targets}/{metric_name(row.method)}": getattr(row, column)
             for row in summary
             if row.role == role
             for end, column in ends

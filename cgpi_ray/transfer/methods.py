@@ -1,11 +1,14 @@
 """The test-time methods."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from cgpi_ray.settings.errors import UsageError, unknown
+from cgpi_ray.settings.errors import MisbehaviourError, UsageError, described
+
+if TYPE_CHECKING:
+    from cgpi_ray.transfer.values import Values
 
 
 class Method(NamedTuple):
@@ -15,6 +18,8 @@ class Method(NamedTuple):
     target: bool
     lower: bool = False
     upper: bool = False
+    rule: Callable[["Values"], Any] | None = None
+    """A user's scores, in place of all that."""
 
     @property
     def constrained(self) -> bool:
@@ -37,41 +42,55 @@ METHODS = {
     "CGPI-T-upper": Method(sources=False, target=True, upper=True),
 }
 THE_SIX = tuple(METHODS)[:6]
-"""The paper's. The others are ablations."""
+"""The paper's."""
+
+RANDOM, SPECIALIST = "random", "specialist"
+REFERENCES = {RANDOM: Method(sources=False, target=False), SPECIALIST: METHODS["GPI-T"]}
+"""With no policy in its set, a method plays at random. A specialist is GPI-T on an agent trained for the target."""
 
 SHARES = ("action_change", "lower_bounded", "upper_bounded", "tied", "no_upper_bound")
 
 
-def checked_methods(names: Iterable[str] | str | None) -> list[str]:
-    given = THE_SIX if names is None else names.split(",") if isinstance(names, str) else names
-    spelling = {name.lower(): name for name in METHODS}
-    methods = list(dict.fromkeys(spelling.get(str(name).strip().lower(), name) for name in given))
-    for name in methods:
-        if name not in METHODS:
-            raise unknown("method", name, METHODS)
-    if not methods:
-        raise UsageError(f"methods is empty; choose from {', '.join(METHODS)}")
-    return methods
-
-
-def added_methods(names: Iterable[str] | str) -> list[str]:
-    """Those to report beside the six, which are always played because they set the scale."""
-    chosen = checked_methods(names) if names else []
-    return [name for name in METHODS if name in chosen and name not in THE_SIX]
-
-
-def decide(method: Method, lower: np.ndarray, own: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The actions (N,) and this step's `SHARES` (N, 5), from L, ψ(s, w')·w' and U, each (N, actions)."""
-    values = np.maximum(lower, own) if method.sources and method.target else lower if method.sources else own
-    shares = np.zeros((len(values), len(SHARES)))
-    scores = values
-    if method.constrained:
-        raised = np.maximum(values, lower) if method.lower else values
-        scores = np.minimum(raised, upper) if method.upper else raised  # U wins where L > U
-        shares[:, 0] = scores.argmax(axis=1) != values.argmax(axis=1)
-        shares[:, 1] = (raised > values).mean(axis=1)
-        shares[:, 2] = (scores < raised).mean(axis=1)
-        shares[:, 4] = np.isinf(upper).mean(axis=1) if method.upper else 0
+def decide(name: str, method: Method, values: "Values") -> tuple[np.ndarray, np.ndarray]:
+    """The actions (N,) and this step's `SHARES` (N, 5)."""
+    shares = np.zeros((len(values.target), len(SHARES)))
+    if method.rule:
+        unchanged = values.q.argmax(axis=1)
+        scores = _users_scores(name, method.rule, values)
+        shares[:, 0] = scores.argmax(axis=1) != unchanged
+    else:
+        scores = plain = (
+            np.maximum(values.lower, values.q)
+            if method.sources and method.target
+            else values.lower
+            if method.sources
+            else values.q
+        )
+        if method.constrained:
+            raised = np.maximum(plain, values.lower) if method.lower else plain
+            scores = np.minimum(raised, values.upper) if method.upper else raised  # U wins where L > U
+            shares[:, 0] = scores.argmax(axis=1) != plain.argmax(axis=1)
+            shares[:, 1] = (raised > plain).mean(axis=1)
+            shares[:, 2] = (scores < raised).mean(axis=1)
+            shares[:, 4] = np.isinf(values.upper).mean(axis=1) if method.upper else 0
     actions = scores.argmax(axis=1)  # ties go to the lowest action
     shares[:, 3] = actions != scores.shape[1] - 1 - scores[:, ::-1].argmax(axis=1)
     return actions, shares
+
+
+def _users_scores(name: str, rule: Callable[["Values"], Any], values: "Values") -> np.ndarray:
+    shape = values.q.shape
+    try:
+        scores = np.asarray(rule(values), float)
+    except UsageError:
+        raise
+    except Exception as error:
+        raise MisbehaviourError(
+            f"method {name} raised {described(error)}; make it a function of one cgpi_ray.Values that returns "
+            "scores (N, actions)"
+        ) from error
+    if scores.shape != shape:
+        raise MisbehaviourError(f"method {name} must return scores of shape (N, actions) = {shape}; got {scores.shape}")
+    if np.isnan(scores).any():
+        raise MisbehaviourError(f"method {name} returned NaN; mind that values.upper is +inf where there is no bound")
+    return scores

@@ -1,12 +1,11 @@
 """Constrained training: the TD loss plus a penalty on action-values outside [L, U]."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from cgpi_ray.bounds.values import Bounds, gpi_values, value_floors
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 from cgpi_ray.usfa.losses import add_bounds_loss, td_loss
+from cgpi_ray.usfa.model import Model
 
 
 class Constraint:
@@ -20,7 +19,7 @@ class Constraint:
 
     def loss(
         self,
-        network: Callable[[np.ndarray, np.ndarray], np.ndarray],
+        model: Model,
         obs: np.ndarray,
         z: np.ndarray,
         actions: np.ndarray,
@@ -29,9 +28,9 @@ class Constraint:
     ) -> tuple[float, np.ndarray]:
         """The whole loss and its gradient by ψ. w' rides along as one more policy, so one backward pass serves both."""
         self._targets[:] = task
-        source_psi = network(obs, self._source_policies)
+        source_psi = model.online(obs, self._source_policies)
         lower, upper = gpi_values(source_psi, self._targets), self._bounds.upper(source_psi, self._targets)
         self._policies[:, :-1], self._policies[:, -1] = z, task
-        psi = network(obs, self._policies)
+        psi = model.learning(obs, self._policies)
         loss, gradient = td_loss(psi, actions, y)
         return loss + add_bounds_loss(psi, task, lower, upper, self._weight, gradient), gradient

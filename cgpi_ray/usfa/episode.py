@@ -1,41 +1,59 @@
 """The training episode in progress."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from cgpi_ray.envs.environment import Environment
-from cgpi_ray.usfa.randomness import episode_seed
+from cgpi_ray.envs.observations import encode
+from cgpi_ray.usfa.randomness import episode_seed, episode_source
 
 
 class Episode:
     """Its number and its actions so far are its whole state, for any environment that follows its reset seed."""
 
-    def __init__(self, env: Environment, seed: int) -> None:
-        self._env, self._seed = env.make(), seed
-        self.restore(0, [])
+    def __init__(self, env: Environment, sources: np.ndarray, lowest_rewards: np.ndarray | None, seed: int) -> None:
+        self._env, self._observations, self._goals = env.make(), env.observations, env.goals
+        self._sources, self._seed = sources, seed
+        self._watch = env.watch(sources, lowest_rewards)
+        self._begin(0)
 
-    def restore(self, number: int, actions: Iterable[int]) -> None:
+    def _begin(self, number: int) -> None:
         self.number = number
         self.actions: list[int] = []
-        self.obs = _flat(self._env.reset(seed=episode_seed(self._seed, number))[0])
+        options: dict[str, Any] = {}
+        if self._goals:
+            goal = self._sources[episode_source(self._seed, number, len(self._sources))]
+            self.goal, options = goal.astype(np.float32), {"options": {"goal": goal}}
+        obs = self._observations.array(self._env.reset(seed=episode_seed(self._seed, number), **options)[0])
+        if self._watch:
+            self._watch(obs, self._sources[:0])
+        self.obs = self._inputs(obs)
+
+    def restore(self, number: int, actions: Iterable[int]) -> None:
+        if self._goals and not self._goals.exact:  # the episode is cut short, as if by a time limit
+            number, actions = number + 1, []
+        self._begin(number)
         for action in actions:
             self.step(action)
 
     def step(self, action: int) -> tuple[np.ndarray, np.ndarray, bool]:
-        """Returns s', φ and terminated, and starts the next episode if this one is over."""
-        obs, phi, terminated, truncated, _ = self._env.step(action)
-        # Copied, as a reset may overwrite the environment's own arrays.
-        self.obs = next_obs = _flat(obs)
-        features = np.array(phi, np.float32)
+        """Returns s', φ or the scalar reward, and terminated. It starts the next episode if this one is over."""
+        obs, reward, terminated, truncated, _ = self._env.step(action)
+        obs, phi = self._observations.array(obs), np.array(reward, np.float32)
+        if self._watch:
+            self._watch(obs, phi[None])
+        self.obs = next_obs = self._inputs(obs)
         self.actions.append(action)
         if terminated or truncated:
-            self.restore(self.number + 1, [])
-        return next_obs, features, terminated
+            self._begin(self.number + 1)
+        return next_obs, phi, terminated
+
+    def _inputs(self, obs: np.ndarray) -> np.ndarray:
+        if encoding := self._observations.encoding:
+            return encode(encoding, obs[None])[0]
+        return obs if self._goals else obs.ravel()
 
     def close(self) -> None:
         self._env.close()
-
-
-def _flat(obs: np.ndarray) -> np.ndarray:
-    return np.array(obs, np.float32).ravel()

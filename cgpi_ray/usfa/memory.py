@@ -1,4 +1,4 @@
-"""The check that a learner fits, made before anything is allocated."""
+"""What a learner needs, known before anything is allocated."""
 
 from itertools import pairwise
 
@@ -8,18 +8,29 @@ from cgpi_ray.envs.environment import Environment
 from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 
+_TORCH_AND_ENGINES = 750_000_000
+
 
 def network_sizes(env: Environment, settings: Hyperparameters) -> list[int]:
-    return [env.obs_size + env.d, *settings.hidden, env.actions * env.d]
+    return [env.observations.input_size + env.d, *settings.hidden, env.actions * env.d]
 
 
-def require_memory(env: Environment, settings: Hyperparameters) -> None:
+def training_bytes(env: Environment, settings: Hyperparameters) -> int:
+    if env.goals:
+        stack = env.observations.size * env.observations.dtype.itemsize
+        # A frame a step, and one more for each episode that the time limit ends.
+        frames = (settings.replay_size + 1024) * (1 + 1 / (env.horizon or 1)) * stack / env.goals.stack
+        return int(_TORCH_AND_ENGINES + frames + settings.replay_size * 256 + 40 * settings.batch_size * stack)
     sizes, policies = network_sizes(env, settings), settings.policy_samples
     # The factors count working copies, and the two more of everything stored that a checkpoint briefly holds.
     parameters = 14 * sum(fan_in * fan_out for fan_in, fan_out in pairwise(sizes))
     activations = 3 * settings.batch_size * policies * sum(sizes)
-    transition = 3 * (2 * env.obs_size + (policies + 1) * env.d + 3) + policies * sizes[-1]
-    needed, free = 4 * (parameters + activations + settings.replay_size * transition), psutil.virtual_memory().available
+    transition = 3 * (2 * env.observations.input_size + (policies + 1) * env.d + 3) + policies * sizes[-1]
+    return 4 * (parameters + activations + settings.replay_size * transition)
+
+
+def require_memory(env: Environment, settings: Hyperparameters) -> None:
+    needed, free = training_bytes(env, settings), psutil.virtual_memory().available
     if needed > free:
         raise UsageError(
             f"training needs {needed / 1e9:,.1f} GB and {free / 1e9:,.1f} GB are free: "

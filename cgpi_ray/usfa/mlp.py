@@ -8,10 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from cgpi_ray.usfa.model import Weights
 from cgpi_ray.usfa.products import BLOCK, aligned_zeros, multiply, padded, transpose
-
-Weights = dict[str, np.ndarray]
-"""Named and shaped as in `Agent.state_dict()`."""
 
 _RELU, _LINEAR = 0.0, -math.inf
 
@@ -26,7 +24,7 @@ def initial_weights(sizes: Sequence[int], *, rng: np.random.Generator) -> Weight
 
 
 def layer_sizes(weights: Weights) -> list[int]:
-    matrices = [weights[f"layers.{layer}.weight"] for layer in range(len(weights) // 2)]
+    matrices = [weights[f"layers.{layer}.weight"] for layer in range(sum(name.endswith(".bias") for name in weights))]
     return [matrices[0].shape[1], *(len(matrix) for matrix in matrices)]
 
 

@@ -16,6 +16,8 @@ class Stream(IntEnum):
     STEPS = 1
     EPISODES = 2
     CONSTRAINT = 3
+    GOALS = 4
+    RANDOM_PLAY = 5
 
 
 def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:
@@ -25,6 +27,11 @@ def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:
 def episode_seed(seed: int, episode: int) -> int:
     """A training episode's reset seed. Evaluation keeps the seeds below 2^20 to itself."""
     return int(generator(seed, Stream.EPISODES, episode).integers(2**20, 2**31))
+
+
+def episode_source(seed: int, episode: int, sources: int) -> int:
+    """Where rewards are sparse, one source holds for a whole episode."""
+    return int(generator(seed, Stream.GOALS, episode).integers(sources))
 
 
 class Draws(NamedTuple):

@@ -1,12 +1,23 @@
 """The replay buffer."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
 from cgpi_ray.envs.environment import Environment
 from cgpi_ray.settings.hyperparameters import Hyperparameters
+from cgpi_ray.usfa.model import Model, Weights
+
+
+class Minibatch(NamedTuple):
+    obs: np.ndarray
+    z: np.ndarray
+    actions: np.ndarray
+    next_obs: np.ndarray
+    outcomes: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+    """Each transition's row in three arrays, then those arrays: φ, terminated and ψ_target(s', z)."""
 
 
 @njit(cache=True)
@@ -24,21 +35,17 @@ def _claim_stale(fresh: np.ndarray, slots: np.ndarray) -> np.ndarray:
 class Replay:
     """A ring of transitions with their policy vectors, and a cache of the target network's output for each."""
 
-    def __init__(self, env: Environment, settings: Hyperparameters) -> None:
+    def __init__(self, env: Environment, settings: Hyperparameters, model: Model) -> None:
         size, policies = settings.replay_size, settings.policy_samples
-        self.obs = np.zeros((size, env.obs_size), np.float32)
-        self.next_obs = np.zeros((size, env.obs_size), np.float32)
+        self._model = model
+        self.obs = np.zeros((size, env.observations.input_size), np.float32)
+        self.next_obs = np.zeros(self.obs.shape, np.float32)
         self.z = np.zeros((size, policies, env.d), np.float32)
         self.action = np.zeros(size, np.int64)
         self.phi = np.zeros((size, env.d), np.float32)
         self.terminated = np.zeros(size, bool)
-        self.target_psi = np.zeros((size, policies, env.actions, env.d), np.float32)
+        self._target_psi = np.zeros((size, policies, env.actions, env.d), np.float32)
         self._fresh = np.zeros(size, bool)
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        """What a checkpoint keeps. The cache refills to the same bits."""
-        names = "obs", "next_obs", "z", "action", "phi", "terminated"
-        return {f"replay.{name}": getattr(self, name) for name in names}
 
     def store(
         self,
@@ -55,10 +62,39 @@ class Replay:
         self.phi[slot], self.next_obs[slot], self.terminated[slot] = phi, next_obs, terminated
         self._fresh[slot] = False
 
-    def fill_targets(self, slots: np.ndarray, target: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> None:
-        stale = _claim_stale(self._fresh, slots)
+    def minibatch(self, slots: np.ndarray) -> Minibatch:
+        stale = _claim_stale(self._fresh, slots) if self._model.rows_are_independent else slots
         if len(stale):
-            self.target_psi[stale] = target(self.next_obs.take(stale, 0), self.z.take(stale, 0))
+            self._target_psi[stale] = self._model.target(self.next_obs.take(stale, 0), self.z.take(stale, 0))
+        return Minibatch(
+            self.obs.take(slots, 0),
+            self.z.take(slots, 0),
+            self.action.take(slots),
+            self.next_obs.take(slots, 0),
+            (slots, self.phi, self.terminated, self._target_psi),
+        )
 
     def forget_targets(self) -> None:
         self._fresh[:] = False
+
+    def _records(self) -> Iterator[tuple[str, np.ndarray]]:
+        return ((name, getattr(self, name)) for name in ("obs", "next_obs", "z", "action", "phi", "terminated"))
+
+    def state(self) -> Weights:
+        """What a checkpoint keeps. The cache refills to the same bits."""
+        return {f"replay.{name}": array.copy() for name, array in self._records()}
+
+    def restore(self, state: Weights) -> None:
+        for name, array in self._records():
+            array[...] = state[f"replay.{name}"]
+        self.forget_targets()
+
+    def live_chunks(self) -> range:
+        """The parts that are stored once each, beside the checkpoints."""
+        return range(0)
+
+    def chunk(self, index: int) -> Weights:
+        raise NotImplementedError
+
+    def load_chunk(self, index: int, arrays: Weights) -> None:
+        raise NotImplementedError

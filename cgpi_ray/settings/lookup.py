@@ -1,0 +1,107 @@
+"""Users' code by `module:name`, so that a study can say where its code is without storing any."""
+
+import importlib
+import inspect
+import site
+import sys
+import sysconfig
+from contextvars import ContextVar
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from cgpi_ray.settings.errors import UsageError, described
+
+importing = ContextVar("importing", default=False)
+"""True while a module is imported for one of its names. A sweep script must not then run its sweep."""
+
+_INSTALLED = (
+    sysconfig.get_path("stdlib"),
+    sysconfig.get_path("scripts"),
+    site.getusersitepackages(),
+    *site.getsitepackages(),
+)
+
+
+def is_installed(path: str) -> bool:
+    return path.startswith(_INSTALLED)
+
+
+def is_users(module: str | None) -> bool:
+    """Whether a loaded module is neither this package nor one that an installer put here."""
+    if module is None or module.partition(".")[0] == "cgpi_ray" or module in sys.builtin_module_names:
+        return False
+    return not is_installed(getattr(sys.modules.get(module), "__file__", None) or "")
+
+
+def _script() -> Path:
+    return Path(getattr(sys.modules["__main__"], "__file__", "__main__")).absolute()
+
+
+def script_folder() -> str:
+    """Relative to the current folder, and empty if it is not below it."""
+    return "/".join(_script().parent.relative_to(Path.cwd()).parts) if _script().is_relative_to(Path.cwd()) else ""
+
+
+def script_module() -> str:
+    """The name under which the running script can be imported from the current folder."""
+    if spec := sys.modules["__main__"].__spec__:
+        return spec.name
+    return ".".join(Path(script_folder(), _script().stem).parts)
+
+
+def load(module: str, purpose: str) -> ModuleType:
+    if module == script_module() and is_users("__main__"):
+        return sys.modules["__main__"]
+    token = importing.set(True)
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"{purpose} needs the module {error.name}: install it, run this in the folder that holds it, or "
+            "add that to PYTHONPATH"
+        ) from None
+    except Exception as error:
+        raise UsageError(f"{purpose} needs the module {module}, whose import raised {described(error)}") from None
+    finally:
+        importing.reset(token)
+
+
+def find(reference: str, kind: str) -> Any:
+    module, _, name = reference.strip().rpartition(":")
+    if not module:
+        raise UsageError(f"{kind} {reference!r} must be written as module:name")
+    found = _attribute(load(module.removesuffix(".py"), f"{kind} {reference}"), name)
+    if found is None:
+        raise UsageError(f"{kind} {reference} is missing: the module {module} has no {name}")
+    return found
+
+
+def find_stored(reference: str | None, kind: str, hint: str, base: type | None = None) -> Any:
+    """A study may come from anyone, so its names lead only to the user's own code or to a subclass of `base`."""
+    if not reference:
+        raise UsageError(f"the study does not say where its {kind} is; {hint}")
+    try:
+        found = find(reference, kind)
+    except UsageError as error:
+        raise UsageError(f"{error}; or {hint}") from None
+    module, _, name = reference.rpartition(":")
+    # A function that the user's module merely imported is not theirs; an object that it built is.
+    home = found.__module__ if inspect.isroutine(found) or isinstance(found, type) else load(module, kind).__name__
+    if not (base and isinstance(found, type) and issubclass(found, base)) and ("." in name or not is_users(home)):
+        raise UsageError(f"the study's {kind} is {reference}, which is not your own code; to run it, {hint}")
+    return found
+
+
+def reference_of(code: Any) -> str | None:
+    """Where `find` would find it. A lambda or a partial has a place only if a module gave it a name."""
+    for module in filter(None, (getattr(code, "__module__", None), "__main__")):
+        for name, value in getattr(sys.modules.get(module), "__dict__", {}).items():
+            if value is code:
+                return f"{script_module() if module == '__main__' else module}:{name}"
+    return None
+
+
+def _attribute(module: Any, name: str) -> Any:
+    return reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)

@@ -1,0 +1,102 @@
+"""Which network a run has: the paper's MLP, the one that learns features, or a user's. torch loads only if needed."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cgpi_ray.envs.environment import Environment
+from cgpi_ray.settings.digest import code_digest
+from cgpi_ray.settings.errors import UsageError, require_accepted
+from cgpi_ray.settings.hyperparameters import Hyperparameters
+from cgpi_ray.settings.lookup import find
+from cgpi_ray.usfa.memory import network_sizes
+from cgpi_ray.usfa.model import Model
+from cgpi_ray.usfa.randomness import Stream, generator
+
+MLP, LEARNED = "mlp", "learned-features"
+
+Network = Callable[..., Any]
+"""(obs_shape, actions, d) gives a torch module from obs (N, ...) and z (N, d) to ψ (N, actions, d)."""
+Kind = str | dict[str, Any]
+"""MLP, or the name of another network, with a hash of its code if it is the user's, and its settings."""
+
+
+def users_network(given: Network | str | None) -> Network | None:
+    network = find(given, "network") if isinstance(given, str) else given
+    if network is not None and (
+        not callable(network) or (hasattr(network, "parameters") and not isinstance(network, type))
+    ):
+        raise UsageError(
+            "network must be a class or function that builds a torch module from (obs_shape, actions, d), "
+            f"so that each seed gets its own; got {type(network).__name__}"
+        )
+    return network
+
+
+def kind_of(env: Environment, network: Network | None) -> Kind:
+    if env.goals and network:
+        raise UsageError(f"env {env.name} has no φ, so it needs the built-in network that learns features")
+    if network is None:
+        return {"name": LEARNED} if env.goals else MLP
+    return {"name": getattr(getattr(network, "func", network), "__name__", "network"), "code": code_digest(network)}
+
+
+def with_settings(kind: Kind, settings: Mapping[str, Any]) -> Kind:
+    if isinstance(kind, str) and settings:
+        raise UsageError(f"network.{next(iter(settings))} needs a network of your own; the MLP's setting is hidden")
+    return kind if isinstance(kind, str) else kind | {"settings": dict(settings)}
+
+
+def is_users(kind: Kind) -> bool:
+    return isinstance(kind, dict) and "code" in kind
+
+
+def require_applicable(kind: Kind, hyperparameters: Mapping[str, Any]) -> None:
+    if is_users(kind) and "hidden" in hyperparameters:
+        raise UsageError("hidden sizes the built-in network; give yours its own setting, as in network.width")
+    if kind != MLP and not is_users(kind) and hyperparameters.get("constraint"):
+        raise UsageError("constraint needs an environment that gives φ; with learned features the bounds are heuristic")
+
+
+def configured(kind: Kind, network: Network | None, hyperparameters: Hyperparameters) -> Network | None:
+    """With its settings filled in. None stands for the MLP."""
+    if isinstance(kind, str):
+        return None
+    if not is_users(kind):
+        from cgpi_ray.usfa.feature_network import FeatureNetwork
+
+        require_accepted("network", FeatureNetwork, kind["settings"], skip=4)
+        return partial(FeatureNetwork, hidden=hyperparameters.hidden, **kind["settings"])
+    assert network
+    require_accepted("network", network, kind["settings"], skip=3)
+    return partial(network, **kind["settings"])
+
+
+def require_unedited(kind: Kind, network: Network | None) -> None:
+    if isinstance(kind, dict) and is_users(kind) and code_digest(network) != kind["code"]:
+        raise UsageError(f"that is not the network {kind['name']} as it was when these agents were trained")
+
+
+def new_model(
+    env: Environment, sources: np.ndarray, settings: Hyperparameters, network: Network | None, seed: int, device: str
+) -> Model:
+    rng = generator(seed, Stream.WEIGHTS)
+    if network is None:
+        from cgpi_ray.usfa.mlp import initial_weights  # loads Numba
+        from cgpi_ray.usfa.tuned import TunedModel
+
+        return TunedModel(initial_weights(network_sizes(env, settings), rng=rng), env.d, settings.lr)
+
+    from cgpi_ray.usfa.autograd import TorchModel
+    from cgpi_ray.usfa.feature_model import FeatureModel
+
+    arguments = (
+        network,
+        (env.actions, env.d, *env.observations.input_shape),
+        settings.lr,
+        int(rng.integers(2**31)),
+        device,
+    )
+    return FeatureModel(*arguments, sources=sources) if env.goals else TorchModel(*arguments)
