@@ -4,6 +4,7 @@ import sys
 
 import bounds
 import evaluation
+import peer
 import psutil
 import reporting
 import sweep
@@ -12,6 +13,7 @@ import training
 
 ONE_CORE = {
     "training": training.main,
+    "peer": peer.main,
     "evaluation": evaluation.main,
     "bounds": bounds.main,
     "reporting": reporting.main,

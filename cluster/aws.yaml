@@ -39,7 +39,7 @@ available_node_types:
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 60}}
   gpu:
     min_workers: 0
-    max_workers: 0  # raise it for sweeps that declare resources={"GPU": ...}
+    max_workers: 0  # raise it for sweeps that declare a gpu_share
     resources: {CPU: 4, GPU: 1}
     node_config:
       InstanceType: g6.xlarge

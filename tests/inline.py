@@ -22,6 +22,7 @@ class PowerCut(BaseException):
 
 def small_sweep(space=None, **fields):
     space = SMALL | ({"lr": [1e-3, 1e-2]} if space is None else space)
+    space = {name: values for name, values in space.items() if values is not None}
     return Sweep(
         **{"name": "test", "env": Walk, "space": space, "steps": 300, "seeds": 3, "episodes": 2, "out": "study"}
         | fields

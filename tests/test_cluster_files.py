@@ -16,7 +16,7 @@ def config(name, **provider):
     return prepare_config(loaded)
 
 
-@pytest.mark.parametrize("name", ["cpu.yaml", "aws.yaml"])
+@pytest.mark.parametrize("name", ["cpu.yaml", "gpu.yaml", "aws.yaml"])
 def test_rays_schema_accepts_it(name):
     validate_config(config(name))
     assert config(name)["auth_mode"] == "token"

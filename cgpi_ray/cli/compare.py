@@ -5,7 +5,6 @@ import shlex
 from pathlib import Path
 
 from cgpi_ray.report.page import comparison_report
-from cgpi_ray.report.sections import result_sections
 from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.study.comparison import compared
 from cgpi_ray.study.files import json_bytes
@@ -37,5 +36,5 @@ def compare(studies: list[str], out: str | None) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
     terminal = Terminal()
-    terminal.results(result_sections(results))
+    terminal.results(results)
     terminal.say(f"\nReport: {folder.absolute() / 'report.html'}")

@@ -4,7 +4,6 @@ import shutil
 from pathlib import Path
 
 from cgpi_ray.report.page import request_report
-from cgpi_ray.report.sections import result_sections
 from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.outputs import RequestFiles
@@ -21,7 +20,7 @@ def report(study: Path, request: str | None) -> None:
     else:
         results, page = _final(RequestFiles.finished(folder, request))
     terminal = Terminal()
-    terminal.results(result_sections(results))
+    terminal.results(results)
     terminal.say(f"\n{'Provisional report' if begun and page.parent.name == 'provisional' else 'Report'}: {page}")
 
 

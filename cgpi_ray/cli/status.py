@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cgpi_ray.report.sections import plan_lines
+from cgpi_ray.report.plan import plan_lines
 from cgpi_ray.study.files import read_csv
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.outputs import RequestFiles

@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 
 from cgpi_ray.envs.floors import lowest_in_box
+from cgpi_ray.envs.seeding import seeded_reset
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 
 
@@ -56,9 +57,8 @@ class GymnasiumBatch(Batch):
 
     def reset(self, seeds: Sequence[int]) -> np.ndarray:
         self._envs += [self._make() for _ in range(len(seeds) - len(self._envs))]
-        options = [{} if self.goals is None else {"options": {"goal": self.goals[i]}} for i in range(len(seeds))]
-        starts = zip(self._envs, seeds, options, strict=False)
-        self._obs = np.array([self._array(env.reset(seed=seed, **option)[0]) for env, seed, option in starts])
+        starts = zip(self._envs, seeds, [None] * len(seeds) if self.goals is None else self.goals, strict=False)
+        self._obs = np.array([self._array(seeded_reset(*start)) for start in starts])
         self._ended = np.zeros(len(seeds), bool)
         return self._obs
 

@@ -21,6 +21,7 @@ from cgpi_ray.envs.goals import Goals
 from cgpi_ray.envs.names import named, self_contained
 from cgpi_ray.envs.observations import Observations
 from cgpi_ray.envs.recipe import Env, EnvLike
+from cgpi_ray.envs.seeding import borrowed_generators, global_state
 from cgpi_ray.settings.errors import MisbehaviourError, Settings, UsageError, described
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 from cgpi_ray.settings.lookup import find, is_installed
@@ -81,6 +82,9 @@ class Environment:
         self.name = self.name or self._id
         self._spec = self_contained(gymnasium.registry[self._id]) if self._id in gymnasium.registry else None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_two_rollouts"}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A factory may call gymnasium.make with an id that only the user's script has registered."""
         vars(self).update(state)
@@ -127,9 +131,9 @@ class Environment:
             return
         self.defaults = core.chosen if isinstance(core, BuiltIn) else Hyperparameters()
 
-        before = probing.global_randomness()
+        before = global_state()
         obs, phi = self.observations.array(probe.reset(seed=0)[0]), np.asarray(probe.step(0)[1])
-        self.instances = _INSTANCES if probing.global_randomness() == before else 1
+        self.instances = _INSTANCES if global_state() == before else 1
         """How many episodes may be played side by side."""
         if obs.size != self.observations.size:
             raise UsageError(f"env {self.name} gave an observation of shape {obs.shape}: correct its observation_space")
@@ -199,8 +203,7 @@ class Environment:
     def require_floors_hold(self, sources: np.ndarray) -> None:
         """On a short random rollout. Training and evaluation go on watching."""
         if watch := self.watch(sources, self.lowest_rewards(sources)):
-            with self._probe() as env:
-                watch(np.zeros(0), probing.some_features(env, _FINGERPRINT_STEPS))
+            watch(np.zeros(0), self._two_rollouts[0].rewards)
 
     def endless(self) -> UsageError:
         return MisbehaviourError(
@@ -211,8 +214,8 @@ class Environment:
     @cached_property
     def definition(self) -> dict[str, Any]:
         """What makes two environments the same. Editing rewards changes it; editing a comment does not."""
-        fingerprint, *others = *self._fingerprints(2), self.fingerprint()
-        if others != [fingerprint] * 2:
+        fingerprint = self.fingerprint()
+        if any(rollout.fingerprint != fingerprint for rollout in self._two_rollouts):
             raise UsageError(
                 f"env {self.name} gave two different rollouts from one seed, so its runs could not be resumed: "
                 "reset all of its state in reset, and draw its randomness from self.np_random, after "
@@ -224,18 +227,21 @@ class Environment:
         return definition | {"fingerprint": fingerprint}
 
     def fingerprint(self) -> str:
-        return self._fingerprints(1)[0]
+        return self._rollouts(1)[0].fingerprint
 
-    def _fingerprints(self, count: int) -> list[str]:
+    @cached_property
+    def _two_rollouts(self) -> list[probing.Rollout]:
         """From one instance, so that state which outlives a reset shows."""
-        steps = _FINGERPRINT_STEPS if not self.goals else _FINGERPRINT_FRAMES * self.goals.exact
-        array, shape = self.observations.array, self.observations.shape
+        return self._rollouts(2)
+
+    def _rollouts(self, count: int) -> list[probing.Rollout]:
+        steps = _FINGERPRINT_FRAMES * self.goals.exact if self.goals else _FINGERPRINT_STEPS
         with self._probe() as env:
-            return [probing.fingerprint(self.name, env, array, shape, steps) for _ in range(count)]
+            return [probing.rollout(self.name, env, self.observations, steps) for _ in range(count)]
 
     @contextmanager
     def _probe(self) -> Iterator[gymnasium.Env]:
-        with probing.keeping_global_randomness(), self.make() as env:
+        with borrowed_generators(), self.make() as env:
             yield env
 
 

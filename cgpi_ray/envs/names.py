@@ -17,6 +17,7 @@ from cgpi_ray.settings.lookup import load
 _SHORT_NAMES = {
     "reacher": "cgpi_ray/Reacher-v0",
     r"scavenger-(?P<d>\d+)": "cgpi_ray/Scavenger-v0",
+    "room": "cgpi_ray/Room-v0",
     "room-(?P<engine>dmlab|vizdoom|state)": "cgpi_ray/Room-v0",
 }
 

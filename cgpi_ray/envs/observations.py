@@ -12,6 +12,7 @@ from cgpi_ray.settings.errors import UsageError
 
 MAX_INPUTS = 1_000_000
 PREFIX = "inputs."
+_FEW_VALUES, _FEW_INPUTS = 128, 1024
 _UNBOUNDED = 1e9
 """A limit this large stands for no limit, as in Box(-float32.max, float32.max)."""
 
@@ -25,13 +26,15 @@ class Observations:
     def __init__(self, space: Space, *, as_given: bool = False) -> None:
         """`as_given` keeps a Box's type and values, for a network that reads frames itself."""
         self.space, self.dtype = space, np.dtype(space.dtype if as_given else np.float32)
-        parts = [_inputs(leaf) for leaf in _leaves(space)]
-        ends = np.cumsum([math.prod(leaf.shape or ()) for leaf in _leaves(space)])
-        self.size = int(ends[-1])
+        parts, self.size = [], 0
+        for leaf in _leaves(space):
+            column, *rest = _inputs(leaf)
+            parts.append((column + self.size, *rest))
+            self.size += math.prod(leaf.shape or ())
         self.shape: tuple[int, ...] = (self.size,) if space.shape is None else space.shape
-        column = np.concatenate([part[0] + start for part, start in zip(parts, [0, *ends], strict=False)])
-        shift, scale, one_hot = (np.concatenate([part[i] for part in parts], dtype=np.float32) for i in (1, 2, 3))
-        self.input_shape = self.shape if isinstance(space, Box) and self.shape else (len(column),)
+        column, *numbers = _joined(parts)
+        shift, scale, one_hot = (array.astype(np.float32) for array in numbers)
+        self.input_shape = self.shape if isinstance(space, Box) and len(self.shape) > 1 else (len(column),)
         self.input_size = len(column)
         self.encoding: Encoding = {}
         if not as_given and (shift.any() or one_hot.any() or (scale != 1).any()):
@@ -83,9 +86,7 @@ def _inputs(space: Space) -> tuple[np.ndarray, ...]:
         counts = np.ravel(space.n if isinstance(space, Discrete) else space.nvec).astype(np.int64)
         if counts.sum() > MAX_INPUTS:
             raise UsageError(f"{space} is over {MAX_INPUTS:,} one-hot inputs; describe the state with a Box")
-        column = np.repeat(np.arange(len(counts)), counts)
-        values = np.concatenate([np.arange(count) for count in counts]) + np.ravel(space.start)[column]
-        return column, values, np.ones(len(column)), np.ones(len(column))
+        return _one_hot(counts, np.ravel(space.start))
     if isinstance(space, MultiBinary):
         space = Box(0, 1, space.shape)
     if not isinstance(space, Box):
@@ -95,4 +96,19 @@ def _inputs(space: Space) -> tuple[np.ndarray, ...]:
     low, high = np.where(bounded, low, 0), np.where(bounded, high, 1)
     # Onto [0, 1] where nothing is negative, which keeps zeros zero, and otherwise onto [-1, 1].
     shift = np.where(low < 0, (low + high) / 2, low)
-    return np.arange(len(low)), shift, 1 / (high - shift), np.zeros(len(low))
+    scaled = np.arange(len(low)), shift, 1 / (high - shift), np.zeros(len(low))
+    # A short vector of small integers often names a cell or a node, and a network cannot tell 40/63 from 41/63.
+    counts = np.where(bounded & (high - low > 1) & (high - low < _FEW_VALUES), high - low + 1, 0).astype(np.int64)
+    if np.issubdtype(space.dtype, np.integer) and len(space.shape) <= 1 and 0 < counts.sum() <= _FEW_INPUTS:
+        return _joined([scaled, _one_hot(counts, low)])
+    return scaled
+
+
+def _one_hot(counts: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, ...]:
+    column = np.repeat(np.arange(len(counts)), counts)
+    values = np.concatenate([np.arange(count) for count in counts]) + starts[column]
+    return column, values, np.ones(len(column)), np.ones(len(column))
+
+
+def _joined(parts: list[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))

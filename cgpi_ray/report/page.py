@@ -7,6 +7,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader
 
 from cgpi_ray.report import sections, training_figures, transfer_figures
+from cgpi_ray.report.feature_sections import feature_sections
+from cgpi_ray.report.plan import plan_lines
 from cgpi_ray.report.sections import Section
 from cgpi_ray.report.style import Drawing, figure_style
 from cgpi_ray.report.tables import table_files
@@ -20,7 +22,7 @@ _WORK_COLUMNS = ["env", "config", "role", "seed", "work", "steps"]
 
 def request_report(request: Request, results: Results, provisional: str = "") -> dict[str, bytes]:
     """The report's files by relative path. `provisional` says why, if the sweep is not finished."""
-    protocol = [f"A {request.budget_name} budget; request {request.key}.", *sections.plan_lines(request)]
+    protocol = [f"A {request.budget_name} budget; request {request.key}.", *plan_lines(request)]
     return _report(
         request.name,
         results,
@@ -37,7 +39,7 @@ def comparison_report(requests: Mapping[str, Request], results: Results, command
         protocol += [
             "",
             f"{name}: a {request.budget_name} budget; request {request.key}.",
-            *sections.plan_lines(request),
+            *plan_lines(request),
         ]
     return _report(" against ".join(requests), results, {}, protocol, command, "")
 
@@ -50,6 +52,7 @@ def contents(results: Results, problem: Problem | None) -> Iterator[tuple[str, S
         yield "", sections.differences_section(results)
     for arm in results.arms:
         yield arm, sections.transfer_section(results, arm)
+        yield from ((arm, section) for section in feature_sections(results, arm))
         if scored:
             yield arm, sections.aggregates_section(results, arm)
             draw = (

@@ -1,24 +1,19 @@
-"""The plan, the finding and the result tables, worded once for the terminal, the page and the papers."""
+"""The finding and the result tables, worded once for the terminal, the page and the papers."""
 
-import dataclasses
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from cgpi_ray.settings.numbers import counted, written
-from cgpi_ray.settings.space import axis_text
 from cgpi_ray.stats.differences import IMPROVEMENT
 from cgpi_ray.stats.intervals import MIN_SEEDS
-from cgpi_ray.study.request import Request
 from cgpi_ray.study.results import Results
-from cgpi_ray.study.stages import Stage, stages
 from cgpi_ray.transfer.methods import METHODS, REFERENCES, THE_SIX
 
 METRIC_NAMES = {"iqm": "IQM", "median": "Median", "mean": "Mean", "optimality_gap": "Optimality gap"}
 _SHARES = {"changed": "action_change", "raised": "lower_bounded", "lowered": "upper_bounded", "tied": "tied"}
-_TARGETS_NAMED, _FAILURES_NAMED, _RANKS_SHOWN = 8, 5, 10
+_TARGETS_NAMED = 8
 
 
 class Section(NamedTuple):
@@ -27,44 +22,6 @@ class Section(NamedTuple):
     table: pd.DataFrame
     """Text only."""
     notes: list[str]
-
-
-def plan_lines(request: Request) -> Iterator[str]:
-    budget = request.budget
-    for problem in request.problems:
-        axes = "; ".join(f"{name}={axis_text(axis)}" for name, axis in problem.space.items())
-        configs = counted(budget.samples or len(problem.configurations), "configuration")
-        asked = f" from Optuna, {budget.round_size} at a time" * bool(budget.samples)
-        yield f"{problem.name}: {configs}{asked} ({axes or 'the defaults'})"
-        for stage in stages(request, problem):
-            if stage.round:
-                continue
-            if stage.round == 0:  # it speaks for all rounds
-                stage = dataclasses.replace(stage, configs=budget.samples or 0)
-            span = f"{stage.start:,} to {stage.stop:,}" if stage.start else f"{stage.stop:,}"
-            yield f"  {_purpose(stage)} × {counted(len(stage.seeds), 'seed')} × {span} steps"
-        yield (
-            f"  evaluate each {'stored reported' if request.stored_only else 'full-budget'} agent: "
-            f"{len(THE_SIX) + len(request.added_methods)} methods × "
-            f"{counted(len(problem.targets), 'target')} × {counted(budget.episodes, 'episode')}"
-        )
-        if earlier := [each for each in request.evaluations(problem, "reported") if each.step < budget.steps]:
-            steps = " / ".join(f"{each.step:,}" for each in earlier)
-            yield f"  and the reported agents at steps {steps}, with {counted(earlier[0].episodes, 'episode')}"
-        replay = problem.longest_replay
-        if min(budget.steps, budget.tuning_steps) < replay:
-            yield f"  note: learning starts only at step {replay:,} (replay_size), so some agents stay untrained"
-
-
-def _purpose(stage: Stage) -> str:
-    configs = counted(stage.configs, "configuration")
-    if stage.shared:
-        return f"train the plain half that the {stage.role} agents share: {configs}"
-    if stage.role == "tuning":
-        return f"tune on source tasks: {configs}"
-    if stage.role == "specialist":
-        return f"train specialists with the winner's settings: {counted(stage.configs, 'target')}"
-    return "report: the winner" if stage.configs == 1 else "report: the winner and its plain twin"
 
 
 def estimate_text(value: float, low: float, high: float, sign: str = "") -> str:
@@ -125,17 +82,6 @@ def _gap(results: Results, first: pd.Series, second: pd.Series) -> tuple[float, 
     if (*ours, *theirs) in gaps.index:
         return tuple(gaps.loc[(*ours, *theirs), ["value", "low", "high"]])
     return tuple(-gaps.loc[(*theirs, *ours), ["value", "high", "low"]])
-
-
-def result_sections(results: Results) -> list[Section]:
-    """What the terminal shows."""
-    sections = []
-    for own in map(results.on, results.envs):
-        sections += [ranking_section(own, _RANKS_SHOWN)] * (len(own.ranking) > 1) + [
-            transfer_section(own, arm) for arm in own.arms
-        ]
-        sections[-1].notes.extend([*failures(own)[:_FAILURES_NAMED], f"\n{finding(own)}"])
-    return sections
 
 
 def ranking_section(results: Results, ranks: int | None = None) -> Section:

@@ -3,13 +3,13 @@
 import io
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
-from typing import Any
 
 import gymnasium
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont, ImageOps
 
 from cgpi_ray.envs.environment import Environment
+from cgpi_ray.envs.seeding import seeded_reset
 from cgpi_ray.report.style import INK, look
 from cgpi_ray.settings.numbers import written
 from cgpi_ray.transfer.methods import Method
@@ -24,8 +24,7 @@ def _play(
     act: Callable[[np.ndarray], int], env: Environment, world: gymnasium.Env, target: np.ndarray, episode: int
 ) -> Iterator[float]:
     """The return so far, before the first step and after each."""
-    options: dict[str, Any] = {"options": {"goal": target}} if env.goals else {}
-    obs, total, ended = world.reset(seed=episode, **options)[0], 0.0, False
+    obs, total, ended = seeded_reset(world, episode, target if env.goals else None), 0.0, False
     yield total
     while not ended:
         obs, phi, terminated, truncated, _ = world.step(act(env.observations.array(obs)))

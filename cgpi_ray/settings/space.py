@@ -50,7 +50,8 @@ def _checked_axis(name: str, given: Any) -> Axis:
         if name == "hidden" or name.startswith(("env.", "method.")):
             raise UsageError(f"{name} takes a list of values, not a range")
         for end in given.ends:
-            _checked_value(name, end)
+            if not is_owned(name) and isinstance(_checked_value(name, end), int) and not given.whole:
+                raise UsageError(f"{name} is a whole number; use tune.randint or tune.lograndint")
         if name == "constraint" and not given.low:
             raise UsageError("a range for constraint must start above 0; plain training is reported beside the winner")
         return given

@@ -3,7 +3,6 @@
 import time
 from contextlib import ExitStack
 
-from cgpi_ray.report.sections import result_sections
 from cgpi_ray.study.files import key_of
 from cgpi_ray.study.origin import CODE, software
 from cgpi_ray.study.outputs import RequestFiles
@@ -36,7 +35,7 @@ def drive(order: Order, *, dry_run: bool) -> Study | None:
             _work(order, agenda, terminal)
 
         results = _publish(order, agenda, files)
-        terminal.results(result_sections(results))
+        terminal.results(results)
         terminal.say(f"\nScores: {folder.path / 'scores.csv'}\nReport: {folder.path / 'report.html'}")
         if link := mirror.finish(results):
             terminal.say(f"MLflow: {link}")

@@ -9,13 +9,17 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Table
 from rich.text import Text
 
-from cgpi_ray.report.sections import Section, plan_lines
+from cgpi_ray.report.feature_sections import feature_sections
+from cgpi_ray.report.plan import plan_lines
+from cgpi_ray.report.sections import Section, failures, finding, ranking_section, transfer_section
 from cgpi_ray.study.folder import Folder
+from cgpi_ray.study.results import Results
 from cgpi_ray.sweep.agenda import Agenda
 from cgpi_ray.sweep.estimate import Estimate
 from cgpi_ray.sweep.order import Order
 
 _LOG_SECONDS, _POST_SECONDS, _REDRAW_SECONDS = 15.0, 5.0, 0.5
+_FAILURES_NAMED, _RANKS_SHOWN = 5, 10
 
 
 def duration(seconds: float) -> str:
@@ -76,7 +80,15 @@ class Terminal:
         with Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal) as bar:
             yield _Progress(self, bar, folder, agenda)
 
-    def results(self, sections: list[Section]) -> None:
+    def results(self, results: Results) -> None:
+        for own in map(results.on, results.envs):
+            sections = [ranking_section(own, _RANKS_SHOWN)] * (len(own.ranking) > 1)
+            for arm in own.arms:
+                sections += [transfer_section(own, arm), *feature_sections(own, arm)]
+            sections[-1].notes.extend([*failures(own)[:_FAILURES_NAMED], f"\n{finding(own)}"])
+            self._sections(sections)
+
+    def _sections(self, sections: list[Section]) -> None:
         for section in sections:
             self.say(f"\n{section.title}")
             table = Table(box=None, header_style="bold", padding=(0, 1))

@@ -10,7 +10,8 @@ import pandas as pd
 from cgpi_ray.bounds.values import Bounds, value_floors
 from cgpi_ray.envs.batch import Batch
 from cgpi_ray.envs.environment import Environment
-from cgpi_ray.envs.probing import MAX_EPISODE_STEPS, keeping_global_randomness
+from cgpi_ray.envs.probing import MAX_EPISODE_STEPS
+from cgpi_ray.envs.seeding import borrowed_generators
 from cgpi_ray.envs.tasks import task_columns
 from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.transfer.methods import METHODS, SHARES, Method, decide
@@ -89,7 +90,7 @@ class Player:
 
     @contextmanager
     def _batch(self) -> Iterator[Batch]:
-        with keeping_global_randomness(), closing(self._env.batch()) as batch:
+        with borrowed_generators(), closing(self._env.batch()) as batch:
             yield batch
 
     def _stream(

@@ -43,7 +43,7 @@ class Agent(torch.nn.Module):
             # The meta device leaves torch's global generator untouched.
             self.layers = torch.nn.ModuleList(torch.nn.Linear(*pair, device="meta") for pair in pairwise(sizes))
             self.load_state_dict(tensors_of(weights), assign=True, strict=False)
-        self.obs_size = int(self._encoding["column"][-1]) + 1 if self._encoding else math.prod(self._input_shape)
+        self.obs_size = int(self._encoding["column"].max()) + 1 if self._encoding else math.prod(self._input_shape)
         self.requires_grad_(False).eval()
 
     def forward(self, obs: Any, z: torch.Tensor) -> torch.Tensor:

@@ -1,12 +1,13 @@
 """The training episode in progress."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from cgpi_ray.envs.environment import Environment
 from cgpi_ray.envs.observations import encode
+from cgpi_ray.envs.seeding import borrowed_generators, global_state, seeded_reset, set_global_state
 from cgpi_ray.usfa.randomness import episode_seed, episode_source
 
 
@@ -17,16 +18,25 @@ class Episode:
         self._env, self._observations, self._goals = env.make(), env.observations, env.goals
         self._sources, self._seed = sources, seed
         self._watch = env.watch(sources, lowest_rewards)
-        self._begin(0)
+        self._generators = global_state()
+        with self.scope():
+            self._begin(0)
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Steps are taken inside this, where the global generators are the episode's own."""
+        with borrowed_generators():
+            set_global_state(self._generators)
+            yield
+            self._generators = global_state()
 
     def _begin(self, number: int) -> None:
-        self.number = number
+        self.number, goal = number, None
         self.actions: list[int] = []
-        options: dict[str, Any] = {}
         if self._goals:
             goal = self._sources[episode_source(self._seed, number, len(self._sources))]
-            self.goal, options = goal.astype(np.float32), {"options": {"goal": goal}}
-        obs = self._observations.array(self._env.reset(seed=episode_seed(self._seed, number), **options)[0])
+            self.goal = goal.astype(np.float32)
+        obs = self._observations.array(seeded_reset(self._env, episode_seed(self._seed, number), goal))
         if self._watch:
             self._watch(obs, self._sources[:0])
         self.obs = self._inputs(obs)

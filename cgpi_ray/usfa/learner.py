@@ -69,7 +69,7 @@ class Learner:
         self.total_loss = 0.0
 
     def train_until(self, steps: int) -> None:
-        with self.model.scope():
+        with self.model.scope(), self.episode.scope():
             while self.steps < steps:
                 block, start = divmod(self.steps, BLOCK_STEPS)
                 draws = draw_block(self._seed, block, self._sources, self._env.actions, self._settings)
@@ -128,7 +128,7 @@ class Learner:
         self.model.restore(state)
         self.steps, self.updates = int(state["steps"]), int(state["updates"])
         self.total_loss = float(state["total_loss"])
-        with self.model.scope():
+        with self.model.scope(), self.episode.scope():
             self.episode.restore(int(state["episode.number"]), state["episode.actions"].tolist())
 
     def close(self) -> None:

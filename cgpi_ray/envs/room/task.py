@@ -34,10 +34,11 @@ def _require_module(engine: str) -> None:
     if engine == "dmlab" and not find_spec("deepmind_lab"):
         raise UsageError(
             "DeepMind Lab is not installed; build it from https://github.com/google-deepmind/lab (see "
-            "docs/users/build.md there), or run the same task on ViZDoom: env 'room-vizdoom', with the extra `pixels`"
+            "docs/users/build.md there), or run the same task on ViZDoom: env 'room-vizdoom' (--set "
+            "env.engine=vizdoom), with the extra `pixels`"
         )
     if engine == "vizdoom" and not find_spec("vizdoom"):
-        raise UsageError("ViZDoom is not installed; it comes with the extra `pixels`: pip install 'cgpi-ray[pixels]'")
+        raise UsageError("ViZDoom is not installed; it comes with the extra `pixels`: pip install vizdoom")
 
 
 def _started(engine: str, size: int) -> Engine:

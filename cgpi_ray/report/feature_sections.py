@@ -1,0 +1,53 @@
+"""What a report adds where features are learned, and the bounds are therefore heuristic."""
+
+import pandas as pd
+
+from cgpi_ray.report.sections import Section, estimate_text
+from cgpi_ray.stats.intervals import mean_interval
+from cgpi_ray.study.results import Results
+from cgpi_ray.transfer.methods import METHODS, REFERENCES
+
+
+def feature_sections(results: Results, arm: str) -> list[Section]:
+    curves = results.of_arm("curves", arm).dropna(axis="columns", how="all")
+    return [_success(results, arm), _diagnostics(results, arm, curves)] if "singular_value0" in curves else []
+
+
+def _success(results: Results, arm: str) -> Section:
+    rows = [
+        (
+            method,
+            estimate_text(*mean_interval(scores.groupby("seed")["episode_return"].mean().to_numpy())),
+            "" if method in REFERENCES else f"{scores['tied'].mean():.1%}",
+            f"{scores['no_upper_bound'].mean():.1%}" if method in METHODS and METHODS[method].upper else "",
+        )
+        for method, scores in results.of_arm("agent_scores", arm).groupby("method", sort=False)
+    ]
+    table = pd.DataFrame(rows, columns=["method", "success rate", "tied choices", "no upper bound"])
+    notes = [
+        "The mean return on the target goals. U is 0 for every action if the sources' task vectors span positively, "
+        "and infinite where the learned values contradict each other."
+    ]
+    return Section("success", f"{results.envs[0]}, {arm}: target goals reached [95% interval]", table, notes)
+
+
+def _diagnostics(results: Results, arm: str, curves: pd.DataFrame) -> Section:
+    last = curves.loc[curves.groupby("seed")["steps"].idxmax()].reindex(
+        columns=[*curves.columns.union(["reward_loss", "below_floor"])]
+    )
+    singular = curves.filter(regex=r"^singular_value\d+$").loc[last.index]
+    table = pd.DataFrame(
+        {
+            "seed": last["seed"].astype(str),
+            "source success": last["source_return"].map("{:.2f}".format),
+            "singular values": singular.apply(lambda values: ", ".join(map("{:.3g}".format, values.dropna())), axis=1),
+            "reward error": last["reward_loss"].map("{:.2g}".format, na_action="ignore"),
+            "below the floor": last["below_floor"].map("{:.1%}".format, na_action="ignore"),
+        }
+    ).fillna("–")
+    notes = [
+        "Singular values are those of the sources' learned task vectors; with only one far from 0, all goals are one "
+        "task. The mean squared error of the learned reward, and the share of it below the floor of 0, are over the "
+        "minibatches since the last measurement."
+    ]
+    return Section("features", f"{results.envs[0]}, {arm}: learned features", table, notes)

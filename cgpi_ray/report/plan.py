@@ -1,0 +1,48 @@
+"""A request's plan, worded once for the terminal and the page."""
+
+import dataclasses
+from collections.abc import Iterator
+
+from cgpi_ray.settings.numbers import counted
+from cgpi_ray.settings.space import axis_text
+from cgpi_ray.study.request import Request
+from cgpi_ray.study.stages import Stage, stages
+from cgpi_ray.transfer.methods import THE_SIX
+
+
+def plan_lines(request: Request) -> Iterator[str]:
+    budget = request.budget
+    for problem in request.problems:
+        axes = "; ".join(f"{name}={axis_text(axis)}" for name, axis in problem.space.items())
+        configs = counted(budget.samples or len(problem.configurations), "configuration")
+        asked = f" from Optuna, {budget.round_size} at a time" * bool(budget.samples)
+        yield f"{problem.name}: {configs}{asked} ({axes or 'the defaults'})"
+        for stage in stages(request, problem):
+            if stage.round:
+                continue
+            if stage.round == 0:  # it speaks for all rounds
+                stage = dataclasses.replace(stage, configs=budget.samples or 0)
+            span = f"{stage.start:,} to {stage.stop:,}" if stage.start else f"{stage.stop:,}"
+            yield f"  {_purpose(stage)} × {counted(len(stage.seeds), 'seed')} × {span} steps"
+        yield (
+            f"  evaluate each {'stored reported' if request.stored_only else 'full-budget'} agent: "
+            f"{len(THE_SIX) + len(request.added_methods)} methods × "
+            f"{counted(len(problem.targets), 'target')} × {counted(budget.episodes, 'episode')}"
+        )
+        if earlier := [each for each in request.evaluations(problem, "reported") if each.step < budget.steps]:
+            steps = " / ".join(f"{each.step:,}" for each in earlier)
+            yield f"  and the reported agents at steps {steps}, with {counted(earlier[0].episodes, 'episode')}"
+        replay = problem.longest_replay
+        if min(budget.steps, budget.tuning_steps) < replay:
+            yield f"  note: learning starts only at step {replay:,} (replay_size), so some agents stay untrained"
+
+
+def _purpose(stage: Stage) -> str:
+    configs = counted(stage.configs, "configuration")
+    if stage.shared:
+        return f"train the plain half that the {stage.role} agents share: {configs}"
+    if stage.role == "tuning":
+        return f"tune on source tasks: {configs}"
+    if stage.role == "specialist":
+        return f"train specialists with the winner's settings: {counted(stage.configs, 'target')}"
+    return "report: the winner" if stage.configs == 1 else "report: the winner and its plain twin"
