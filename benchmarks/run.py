@@ -5,6 +5,7 @@ import sys
 import bounds
 import evaluation
 import peer
+import pixels
 import psutil
 import reporting
 import sweep
@@ -14,11 +15,18 @@ import training
 ONE_CORE = {
     "training": training.main,
     "peer": peer.main,
+    "pixels": pixels.updates,
     "evaluation": evaluation.main,
     "bounds": bounds.main,
     "reporting": reporting.main,
 }
-PARTS = ONE_CORE | {"overhead": sweep.overhead, "scale": sweep.scale, "driver": sweep.driver, "scripts": sweep.scripts}
+PARTS = ONE_CORE | {
+    "buffer": pixels.buffer,
+    "overhead": sweep.overhead,
+    "scale": sweep.scale,
+    "driver": sweep.driver,
+    "scripts": sweep.scripts,
+}
 
 if __name__ == "__main__":
     torch.set_num_threads(1)

@@ -17,6 +17,7 @@ sweep = Sweep(
         "gamma": 0.9,
     },
     steps=30_000,
+    tuning_steps=16_000,
     tuning_seeds=1,
     seeds=3,
     references=["random"],

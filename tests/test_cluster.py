@@ -126,6 +126,17 @@ def test_a_sweep_uses_all_three_machines_with_the_code_as_it_was_at_launch(lab, 
     assert Path("study/scores.csv").read_bytes() == on_cluster
 
 
+def test_code_in_the_script_itself_runs_on_the_workers(lab, monkeypatch):
+    stage(lab.head, "own", monkeypatch)
+    Path("sweep.py").write_text((ROOT / "tests/own_script.py").read_text())
+    for worker in lab.workers:
+        (worker.home / "episodes").unlink()
+    assert "<b>=50% share=0.5" in finish(
+        lab.head.start("cd own; python sweep.py --steps=3000 --tuning-seeds=3 --samples=2")
+    )
+    assert all((worker.home / "episodes").exists() for worker in lab.workers)
+
+
 def test_a_missing_resource_is_named(lab, monkeypatch):
     stage(lab.head, "gpu", monkeypatch, resources={"GPU": 1})
     assert "needs GPU=1, CPU=1 and no node has that" in lab.head.run("cd gpu; python sweep.py", status=1)

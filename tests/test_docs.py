@@ -1,16 +1,44 @@
+import dataclasses
 import re
+import runpy
+from pathlib import Path
 
 import pytest
+from inline import run_inline
 from scripts import ROOT
+
+from cgpi_ray.report.page import request_report
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
+def example(page):
+    """A page's Python blocks as one script."""
+    return "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL))
+
+
 def test_the_python_references_examples_run(capsys):
-    names = {}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL):
-        exec(block, names)
+    exec(example("python.md"), {})
     assert "CGPI-T" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("page", "words"),
+    [
+        ("environments.md", "On Market"),
+        ("methods.md", "cautious trust=0.75 over CGPI-T"),
+        ("networks.md", "network.width=128"),
+        ("search.md", "from Optuna, 4 at a time"),
+        ("references.md", "<td>specialist</td>"),
+    ],
+)
+def test_a_guides_code_runs_through_to_its_report(page, words):
+    Path("guide.py").write_text(example(page))
+    sweep = runpy.run_path("guide.py")["sweep"]
+    fields = {field.name: getattr(sweep, field.name) for field in dataclasses.fields(sweep)}
+    small = {"steps": 60, "seeds": 1, "tuning_seeds": 1, "episodes": 2, "samples": 5, "targets": "cube:2"}
+    done = run_inline(**fields | small | {"space": {"hidden": None, **sweep.space}})
+    assert words in request_report(done.request, done.results)["report.html"].decode()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -39,6 +39,8 @@ def test_a_copy_of_the_script_runs_on_an_installed_package(tmp_path):
     call(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", "repo")
     assert install(next(Path("dist").glob("*.whl")), "from-wheel") == install(f"git+file://{tmp_path}/repo", "from-git")
 
+    assert Path("from-wheel/cgpi_ray/envs/room/room.lua").exists()
+
     shutil.copy(ROOT / "sweeps/reacher_hparams.py", "sweep.py")
     out = run(
         "--steps=2100",

@@ -19,7 +19,7 @@ class FeatureModel(TorchModel):
         """Of learned rewards in minibatches: their number, their squared error, and how many were below 0."""
 
     def _pass(self, module: Any, obs: np.ndarray, z: np.ndarray) -> torch.Tensor:
-        return module.successors(module.encoder(torch.from_numpy(obs).to(self._device)), self._tensor(z))
+        return module.successors(module.encoder(torch.from_numpy(obs)), self._tensor(z))
 
     @torch.no_grad()
     def task_vectors(self, goals: np.ndarray) -> np.ndarray:
@@ -30,7 +30,7 @@ class FeatureModel(TorchModel):
         self, obs: np.ndarray, actions: np.ndarray, goals: np.ndarray, rewards: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """φ̃(s, a) and w̃(g), each (N, d). The next `learning` pass is on these states, and shares their encoding."""
-        self._latent = self._online.encoder(torch.from_numpy(obs).to(self._device))
+        self._latent = self._online.encoder(torch.from_numpy(obs))
         phi = self._online.phi(self._latent)[torch.arange(len(obs)), self._tensor(actions)]
         tasks = self._online.task(self._tensor(goals))
         self._rewards = (phi * tasks).sum(dim=1)

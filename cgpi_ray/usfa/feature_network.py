@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
 import torch
+from numba import njit
 from pydantic import Field
 from torch import nn
 
@@ -14,7 +16,8 @@ from cgpi_ray.settings.numbers import Count
 _TASK_UNITS = 16
 _CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
 """Channels, kernel and stride, as in Mnih et al."""
-_SMALLEST_FRAME = 36
+_SMALLEST_FRAME, _COLOURS = 36, 3
+_SCALE, _ONE = np.float32(2 / 255), np.float32(1)
 
 
 class _Sizes(Settings):
@@ -26,12 +29,28 @@ def _mlp(*sizes: int) -> nn.Sequential:
     return nn.Sequential(*[part for pair in pairwise(sizes) for part in (nn.Linear(*pair), nn.ReLU(inplace=True))][:-1])
 
 
+@njit(cache=True)
+def _interleaved(frames: np.ndarray) -> np.ndarray:
+    """(N, height, width, stack × 3) in [-1, 1]. In torch, this took as long as all the rest of an update."""
+    count, stack, height, width, _ = frames.shape
+    planes = frames.reshape(count, stack, height * width, _COLOURS)
+    pixels = np.empty((count, height * width, stack, _COLOURS), np.float32)
+    for n in range(count):
+        for place in range(height * width):
+            for frame in range(stack):
+                for colour in range(_COLOURS):
+                    pixels[n, place, frame, colour] = np.float32(planes[n, frame, place, colour]) * _SCALE - _ONE
+    return pixels.reshape(count, height, width, stack * _COLOURS)
+
+
 class _Cnn(nn.Module):
     def __init__(self, shape: Sequence[int], latent: int) -> None:
         super().__init__()
         stack, height, width, colours = shape
-        if min(height, width) < _SMALLEST_FRAME:
-            raise UsageError(f"the CNN needs frames of at least {_SMALLEST_FRAME} pixels a side; got {height}x{width}")
+        if min(height, width) < _SMALLEST_FRAME or colours != _COLOURS:
+            raise UsageError(
+                f"the CNN needs RGB frames of at least {_SMALLEST_FRAME} pixels a side; got {tuple(shape[1:])}"
+            )
         layers: list[nn.Module] = []
         channels = stack * colours
         for filters, kernel, stride in _CONVOLUTIONS:
@@ -42,8 +61,17 @@ class _Cnn(nn.Module):
 
     def forward(self, frames: torch.Tensor) -> torch.Tensor:
         """(N, stack, height, width, colours), from 0 to 255."""
-        pixels = torch.cat(frames.unbind(1), dim=3).float().sub_(127.5).mul_(1 / 127.5)
+        pixels = torch.from_numpy(_interleaved(np.ascontiguousarray(frames.numpy(force=True)))).to(self.out.weight)
         return self.out(self.convolutions(pixels.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).flatten(1))
+
+
+class _Dense(nn.Module):
+    def __init__(self, shape: Sequence[int], latent: int) -> None:
+        super().__init__()
+        self.layers = _mlp(math.prod(shape), latent, latent)
+
+    def forward(self, states: torch.Tensor) -> torch.Tensor:
+        return self.layers(states.flatten(1).to(next(self.parameters())))
 
 
 class FeatureNetwork(nn.Module):
@@ -61,11 +89,7 @@ class FeatureNetwork(nn.Module):
         sizes = _Sizes.checked(features=features, latent=latent)
         self.learned_d = d = sizes.features
         latent = sizes.latent
-        reader = (
-            _Cnn(obs_shape, latent)
-            if len(obs_shape) == 4
-            else nn.Sequential(nn.Flatten(), _mlp(math.prod(obs_shape), latent, latent))
-        )
+        reader = (_Cnn if len(obs_shape) == 4 else _Dense)(obs_shape, latent)
         self.encoder = nn.Sequential(reader, nn.ReLU())
         self.psi_head, self.phi_head = _mlp(latent + d, *hidden, actions * d), _mlp(latent, latent, actions * d)
         self.task = _mlp(goal_size, _TASK_UNITS, d)

@@ -1,0 +1,52 @@
+"""A user's script with all of its own code, on the real Ray, and the `cgpi` commands on what it leaves."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from inline import run_inline
+from scripts import ROOT, mlflow_runs, run
+
+from cgpi_ray import Study, UsageError
+from cgpi_ray.study.whereabouts import Whereabouts
+
+
+def cgpi(*words, status=0, **options):
+    done = subprocess.run([Path(sys.executable).with_name("cgpi"), *words], capture_output=True, text=True, **options)
+    assert done.returncode == status, done.stderr
+    return done.stdout + done.stderr
+
+
+@pytest.mark.usefixtures("own_ray")
+def test_a_script_that_defines_everything():
+    Path("lab").mkdir()
+    Path("lab/mine.py").write_text((ROOT / "tests/own_script.py").read_text())
+    out = run("--methods", "<b>=50%,CGPI-T-upper", script="lab/mine.py")
+    assert "<b>=50% share=0.5" in out
+    assert "&lt;b&gt;=50% share=0.5 over GPI-S" in Path("study/report.html").read_text()
+    assert any("iqm/all/_b_50_share_0_5" in each.data.metrics for each in mlflow_runs()[1])
+    before = Study("study").scores
+
+    Path("more.py").write_text("def lowest(values):\n    return values.lower\n")
+    assert ": 0 training steps" in cgpi("evaluate", "study", "--methods", "more:lowest,<b>=50% share=0.5")
+    scores = Study("study").scores.set_index("method")
+    assert scores.loc["lowest", "score"].tolist() == scores.loc["GPI-S", "score"].tolist()
+    assert scores.loc["specialist", "score"].tolist() == before.query("method == 'specialist'")["score"].tolist()
+    assert "lowest" in cgpi("render", "study", "--methods", "lowest,random", "--steps", "2")
+
+    Path("lab/mine.py").rename("moved.py")
+    assert "needs the module lab.mine" in cgpi("render", "study", status=2)
+    assert "--network MODULE:NAME" in cgpi("render", "study", "--env", "moved:ENV", status=2)
+    assert "GIF" in cgpi("render", "study", "--env", "moved:ENV", "--network", "moved:Net", "--steps", "2")
+
+
+@pytest.mark.parametrize("at", ["pathlib:Path", "os:mkdir", "toys:Path"])
+def test_a_studys_names_do_not_lead_to_installed_functions(at):
+    run_inline({}, seeds=1)
+    (path,) = Path("study").glob("requests/*/request.json")
+    places = json.loads(path.read_text())["whereabouts"] | {"envs": {"Walk": {"at": at, "settings": {"path": "made"}}}}
+    with pytest.raises(UsageError, match="not your own code"):
+        Whereabouts(**places).environment("Walk", {}, None)
+    assert not Path("made").exists()
