@@ -46,7 +46,7 @@ def run(*flags, **options):
             out, err = process.communicate(timeout=TIMEOUT)
         finally:
             process.kill()
-    assert (process.returncode, err) == (0, ""), out
+    assert (process.returncode, err) == (0, ""), out + err
     return out
 
 

@@ -5,8 +5,8 @@ import pandas as pd
 
 from cgpi_ray import Sweep
 from cgpi_ray.envs.tasks import task_columns
+from cgpi_ray.settings.schedule import curve_steps
 from cgpi_ray.study.results import Results
-from cgpi_ray.study.schedule import curve_steps
 from cgpi_ray.study.scoring import score_tables
 from cgpi_ray.sweep.order import Order
 from cgpi_ray.sweep.ranking import Ranking

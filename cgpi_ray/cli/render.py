@@ -55,7 +55,7 @@ def render(
         raise UsageError(f"--target takes one vector, such as {','.join(map(written, tasks[0].tolist()))}")
 
     player = player_of(
-        kit, entry.run, RunFiles(stored.files.folder, entry.run).weights(entry.steps), entry.lowest_rewards
+        kit, entry.run, RunFiles(stored.files.folder, entry.run).late_weights(entry.steps), entry.lowest_rewards
     )
     gif, totals = side_by_side(player, kit.env, chosen, tasks[0], scene.episode, scene.steps)
     file.parent.mkdir(parents=True, exist_ok=True)

@@ -68,8 +68,8 @@ class Environment:
         if not isinstance(env, gymnasium.Env):
             raise UsageError(f"env must make a gymnasium.Env; it made {env!r}")
         for layer in _layers(env):
-            if isinstance(layer, PassiveEnvChecker):  # it would warn that the reward is a vector
-                layer.checked_reset = layer.checked_step = True
+            if isinstance(layer.env, PassiveEnvChecker):  # it would warn that the reward is a vector
+                layer.env = layer.env.env
             if isinstance(layer, TimeLimit) and self._horizon:
                 layer._max_episode_steps = self._horizon
         for wrapper in self._wrappers:

@@ -29,6 +29,7 @@ _METHODS = {
     "CGPI-ST": ("#CC79A7", "D", (0, (2, 3))),  # it acts like CGPI-T, which must show through
     "CGPI-T-lower": ("#000000", "v", ":"),
     "CGPI-T-upper": ("#777777", "^", "-."),
+    "CGPI-blend": ("#661100", "P", "-"),
     "random": ("#999999", "x", (0, (1, 1))),
     "specialist": ("#000000", "*", (0, (6, 2))),
 }

@@ -5,6 +5,8 @@ import inspect
 import site
 import sys
 import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import reduce
 from pathlib import Path
@@ -14,7 +16,6 @@ from typing import Any
 from cgpi_ray.settings.errors import UsageError, described
 
 importing = ContextVar("importing", default=False)
-"""True while a module is imported for one of its names. A sweep script must not then run its sweep."""
 
 _INSTALLED = (
     sysconfig.get_path("stdlib"),
@@ -51,12 +52,22 @@ def script_module() -> str:
     return ".".join(Path(script_folder(), _script().stem).parts)
 
 
+@contextmanager
+def only_importing() -> Iterator[None]:
+    """A sweep script that is imported inside this, for one of its names, does not run its sweep."""
+    token = importing.set(True)
+    try:
+        yield
+    finally:
+        importing.reset(token)
+
+
 def load(module: str, purpose: str) -> ModuleType:
     if module == script_module() and is_users("__main__"):
         return sys.modules["__main__"]
-    token = importing.set(True)
     try:
-        return importlib.import_module(module)
+        with only_importing():
+            return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise UsageError(
             f"{purpose} needs the module {error.name}: install it, run this in the folder that holds it, or "
@@ -64,8 +75,6 @@ def load(module: str, purpose: str) -> ModuleType:
         ) from None
     except Exception as error:
         raise UsageError(f"{purpose} needs the module {module}, whose import raised {described(error)}") from None
-    finally:
-        importing.reset(token)
 
 
 def find(reference: str, kind: str) -> Any:

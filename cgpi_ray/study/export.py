@@ -45,5 +45,5 @@ def _files_of(files: RequestFiles) -> set[Path]:
             path = RunFiles(files.folder, run).path
             wanted |= {*path.glob("*.json"), *path.glob("returns-*")}
         if entry.role != "tuning":
-            wanted.add(RunFiles(files.folder, entry.run).weights_path(entry.steps))
+            wanted |= set(map(RunFiles(files.folder, entry.run).weights_path, entry.run.late_steps(entry.steps)))
     return wanted

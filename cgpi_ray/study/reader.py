@@ -87,9 +87,6 @@ class Study:
             raise UsageError(f"no weights are kept at steps={step}; choose from {files.weight_steps()}")
         run = entry.run
         code = self.files.request().whereabouts.network_of(run.network, network, "give it as network=")
-        return Agent(
-            files.weights(step),
-            np.array(run.sources),
-            run.hyperparameters,
-            configured(run.network, code, run.hyperparameters),
-        )
+        *earlier, weights = files.late_weights(step)
+        built = configured(run.network, code, run.hyperparameters)
+        return Agent(weights, np.array(run.sources), run.hyperparameters, built, earlier)

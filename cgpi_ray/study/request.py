@@ -10,13 +10,13 @@ from pydantic import AfterValidator
 from cgpi_ray.settings.budget import Budget, fork_step
 from cgpi_ray.settings.errors import Settings, optional
 from cgpi_ray.settings.hyperparameters import Hyperparameters
+from cgpi_ray.settings.schedule import transfer_steps
 from cgpi_ray.settings.space import Space, checked_space, grid, is_owned, label, landmarks, owned_by, values_in
 from cgpi_ray.study.files import key_of
 from cgpi_ray.study.runs import Run
-from cgpi_ray.study.schedule import transfer_steps
 from cgpi_ray.study.whereabouts import Whereabouts
-from cgpi_ray.transfer.methods import SPECIALIST, THE_SIX
-from cgpi_ray.usfa.networks import MLP, Kind, is_users, with_settings
+from cgpi_ray.transfer.methods import METHODS, SPECIALIST, THE_SIX
+from cgpi_ray.usfa.networks import MLP, Kind, learns_features, with_settings
 
 _FOR_TASK = ", specialist for task "
 _EARLIER_ENV_STEPS, _EARLIER_FRAMES = 1500, 100
@@ -54,7 +54,7 @@ class Problem(Settings):
 
     @cached_property
     def learns_features(self) -> bool:
-        return self.network != MLP and not is_users(self.network)
+        return learns_features(self.network)
 
     @cached_property
     def _trained(self) -> dict[str, tuple[Hyperparameters, Kind]]:
@@ -112,6 +112,10 @@ class Evaluation(NamedTuple):
     methods: tuple[str, ...]
     episodes: int
     key: str
+
+    def weight_steps(self, run: Run) -> list[int]:
+        blends = any(METHODS[name].blend for name in self.methods if name in METHODS)
+        return run.late_steps(self.step) if blends else [self.step]
 
 
 class Request(Settings):

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.settings.hyperparameters import Hyperparameters
+from cgpi_ray.settings.schedule import curve_steps
 from cgpi_ray.study import chunks
 from cgpi_ray.study.files import DamagedError, json_bytes, key_of, unpack
 from cgpi_ray.study.folder import Folder
-from cgpi_ray.study.schedule import curve_steps
-from cgpi_ray.usfa.networks import MLP, Kind
+from cgpi_ray.usfa.networks import MLP, Kind, averaged_steps_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,6 +65,10 @@ class Run:
     @cached_property
     def key(self) -> str:
         return key_of(self.definition)
+
+    def late_steps(self, until: int) -> list[int]:
+        """Those whose weights make up the agent at `until`, which comes last."""
+        return [*averaged_steps_of(self.network, until), until]
 
 
 class RunFiles:
@@ -121,6 +125,9 @@ class RunFiles:
 
     def weights(self, step: int) -> dict[str, Any]:
         return _decoded(self.weights_path(step), unpack)
+
+    def late_weights(self, until: int) -> list[dict[str, Any]]:
+        return [self.weights(step) for step in self._run.late_steps(until)]
 
     def weight_steps(self) -> list[int]:
         inherited = self._parent.weight_steps() if self._parent else []
@@ -198,6 +205,8 @@ class RunFiles:
 
 
 def _decoded(path: Path, decode: Callable[[bytes], _Content]) -> _Content:
+    if not path.exists():
+        raise UsageError(f"{path} is missing; run the sweep again to recompute it")
     data = path.read_bytes()
     try:
         return decode(data)

@@ -115,10 +115,10 @@ class Agenda:
         files, steps = goal.files, goal.entry.steps
         if files.diverged(steps):
             return None
-        missing = [each.step for each in goal.missing_evaluations() if not files.has_weights(each.step)]
+        wanted = [step for each in goal.missing_evaluations() for step in each.weight_steps(goal.entry.run)]
+        wanted += goal.entry.run.late_steps(steps) if goal.entry.role == "reported" else []
+        missing = [step for step in wanted if not files.has_weights(step)]
         if goal.stage.shared and not files.has_fork(steps):
-            missing.append(steps)
-        if goal.entry.role == "reported" and not files.has_weights(steps):
             missing.append(steps)
         return min(filter(None, [*missing, files.first_unmeasured(steps)]), default=None)
 
@@ -197,7 +197,8 @@ class Agenda:
     def evaluation(self, goal: Goal, shipments: Mapping[str, Shipment]) -> tuple[Any, ...]:
         """The arguments of `play_targets`."""
         assert goal.evaluation
-        entry, weights = goal.entry, goal.files.weights(goal.evaluation.step)
+        entry = goal.entry
+        weights = [goal.files.weights(step) for step in goal.evaluation.weight_steps(entry.run)]
         targets = entry.problem.targets if entry.task is None else entry.run.sources
         tasks = entry.lowest_rewards, targets, goal.evaluation.episodes
         return shipments[entry.problem.name], entry.run, weights, goal.evaluation.methods, *tasks

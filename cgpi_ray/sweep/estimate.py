@@ -11,11 +11,11 @@ import numpy as np
 import psutil
 
 from cgpi_ray.settings.budget import Budget
+from cgpi_ray.settings.schedule import curve_steps, keeps_weights
 from cgpi_ray.settings.space import grid, is_owned, label, landmarks
 from cgpi_ray.study.chunks import sealed
 from cgpi_ray.study.files import pack
 from cgpi_ray.study.request import Problem
-from cgpi_ray.study.schedule import curve_steps, keeps_weights
 from cgpi_ray.study.stages import Stage, stages, work_in
 from cgpi_ray.sweep.agenda import Agenda
 from cgpi_ray.sweep.order import Order

@@ -20,7 +20,7 @@ FIELDS = {
     "round_size": ("N", "how many of them it suggests at a time (default: 4)"),
     "sources": ("TASKS", "training tasks, written like the targets"),
     "targets": ("TASKS", "test tasks: one-hot, signed-one-hot, cube, cube:COUNT[:SEED], or vectors as in '1,-1;0,1'"),
-    "methods": ("A[,B]", "methods to report beside the six: CGPI-T-lower, CGPI-T-upper, or your own as module:name"),
+    "methods": ("A[,B]", "methods to report beside the six: CGPI-blend, CGPI-T-lower, CGPI-T-upper, or module:name"),
     "references": ("A[,B]", "references to report beside them: random, specialist"),
     "episodes": ("N", "evaluation episodes for each method and target"),
     "out": ("DIR", "the study folder (default: under results/)"),

@@ -14,7 +14,7 @@ import cloudpickle
 
 from cgpi_ray.envs.environment import Environment
 from cgpi_ray.settings.errors import UsageError
-from cgpi_ray.settings.lookup import is_installed
+from cgpi_ray.settings.lookup import is_installed, only_importing
 from cgpi_ray.study.origin import CODE, software
 from cgpi_ray.transfer.methods import Method
 from cgpi_ray.usfa.networks import Network
@@ -107,7 +107,8 @@ class Shipment:
         """Refuses to let another version's results be filed under this one's key."""
         if software()[CODE] != self._package:
             raise UnfitWorkerError("cgpi_ray's own code differs from the driver's; on a cluster, run `ray up` again")
-        kit: Kit = cloudpickle.loads(self._pickle)
+        with only_importing():
+            kit: Kit = cloudpickle.loads(self._pickle)
         if kit.env.fingerprint() != self._fingerprint:
             raise UnfitWorkerError(f"env {kit.env.name} behaves differently there; compare versions with `cgpi doctor`")
         return kit

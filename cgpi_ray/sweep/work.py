@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from cgpi_ray.settings.errors import MisbehaviourError, described
+from cgpi_ray.settings.schedule import curve_steps, keeps_weights
 from cgpi_ray.study import chunks
 from cgpi_ray.study.files import pack, unpack
 from cgpi_ray.study.origin import software
 from cgpi_ray.study.runs import Curve, Run
-from cgpi_ray.study.schedule import curve_steps, keeps_weights
 from cgpi_ray.sweep.shipment import Kit, Shipment, UnfitWorkerError
 from cgpi_ray.transfer.methods import METHODS
 from cgpi_ray.transfer.rollouts import NotFiniteError, Player
@@ -159,7 +159,7 @@ def _device(gpu: bool) -> str:
 def play_targets(
     shipment: Shipment,
     run: Run,
-    weights: Weights,
+    weights: list[Weights],
     methods: tuple[str, ...],
     lowest_rewards: list[float] | None,
     targets: list[list[float]],
@@ -174,7 +174,8 @@ def play_targets(
     return returns, time.monotonic() - started, software()
 
 
-def player_of(kit: Kit, run: Run, weights: Weights, lowest_rewards: list[float] | None) -> Player:
-    predict = predictor_of(weights, configured(run.network, kit.network, run.hyperparameters))
+def player_of(kit: Kit, run: Run, weights: list[Weights], lowest_rewards: list[float] | None) -> Player:
+    """The agent's own weights come last, after any that CGPI-blend averages with them."""
+    predict = predictor_of(weights[-1], configured(run.network, kit.network, run.hyperparameters), weights[:-1])
     lowest = None if lowest_rewards is None else np.array(lowest_rewards)
     return Player(predict, kit.env, np.array(run.sources), lowest, run.hyperparameters.gamma, run.seed)

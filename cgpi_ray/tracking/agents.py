@@ -22,7 +22,7 @@ def load_agent(run_id: str, network: Network | str | None = None) -> Agent:
     with tempfile.TemporaryDirectory() as scratch:
         try:
             folder = Path(address.connect(create=False).download_artifacts(run_id.strip(), AGENT_FOLDER, scratch))
-            run, (weights,) = json.loads((folder / "run.json").read_bytes()), folder.glob("weights-*")
+            run = json.loads((folder / "run.json").read_bytes())
         except (MlflowException, OSError) as error:
             raise UsageError(
                 f"run {run_id} at {address} holds no agent ({address.reason(error)}); choose a run named seed=N"
@@ -31,4 +31,6 @@ def load_agent(run_id: str, network: Network | str | None = None) -> Agent:
         if is_users(kind) and not code:
             raise UsageError(f"run {run_id} has the network {kind['name']}; give it as load_agent(run_id, network=...)")
         require_unedited(kind, code)
-        return Agent(unpack(weights.read_bytes()), np.array(run["sources"]), settings, configured(kind, code, settings))
+        paths = sorted(folder.glob("weights-*"), key=lambda path: int(path.stem.removeprefix("weights-")))
+        *earlier, weights = (unpack(path.read_bytes()) for path in paths)
+    return Agent(weights, np.array(run["sources"]), settings, configured(kind, code, settings), earlier)

@@ -107,7 +107,8 @@ def finished_children(files: RequestFiles, request: Request, results: Results) -
             if entry.role == "reported":
                 stored = RunFiles(files.folder, entry.run)
                 node.artifacts = dict.fromkeys(
-                    (stored.path / "run.json", stored.weights_path(entry.steps)), AGENT_FOLDER
+                    (stored.path / "run.json", *map(stored.weights_path, entry.run.late_steps(entry.steps))),
+                    AGENT_FOLDER,
                 )
                 node.stamp = entry.run.key
             yield node

@@ -45,7 +45,7 @@ def evaluate(
         _require_fit(psi, environment)
         settings, sources = psi.hyperparameters, psi.sources if sources is None else sources
         if type(psi) is Agent:  # a subclass may compute something else
-            predict = predictor_of(psi.weights(), psi.network)
+            predict = predictor_of(psi.weights(), psi.network, psi.earlier)
     known = source_tasks(sources, environment.d, environment.goals)
     discount = settings.changed({} if gamma is None else {"gamma": gamma}).gamma
     bounded = any(method.upper for method in chosen.values())

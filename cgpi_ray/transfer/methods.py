@@ -18,6 +18,8 @@ class Method(NamedTuple):
     target: bool
     lower: bool = False
     upper: bool = False
+    blend: bool = False
+    """Averages ψ over late checkpoints, and then adds both bounds to the constrained value."""
     rule: Callable[["Values"], Any] | None = None
     """A user's scores, in place of all that."""
 
@@ -40,6 +42,7 @@ METHODS = {
     "CGPI-ST": Method(sources=True, target=True, lower=True, upper=True),
     "CGPI-T-lower": Method(sources=False, target=True, lower=True),
     "CGPI-T-upper": Method(sources=False, target=True, upper=True),
+    "CGPI-blend": Method(sources=False, target=True, lower=True, upper=True, blend=True),
 }
 THE_SIX = tuple(METHODS)[:6]
 """The paper's."""
@@ -69,10 +72,13 @@ def decide(name: str, method: Method, values: "Values") -> tuple[np.ndarray, np.
         if method.constrained:
             raised = np.maximum(plain, values.lower) if method.lower else plain
             scores = np.minimum(raised, values.upper) if method.upper else raised  # U wins where L > U
-            shares[:, 0] = scores.argmax(axis=1) != plain.argmax(axis=1)
             shares[:, 1] = (raised > plain).mean(axis=1)
             shares[:, 2] = (scores < raised).mean(axis=1)
             shares[:, 4] = np.isinf(values.upper).mean(axis=1) if method.upper else 0
+            if method.blend:
+                bounded = np.isfinite(values.upper).all(axis=1, keepdims=True)
+                scores = np.where(bounded, values.lower + values.upper + scores, scores)
+            shares[:, 0] = scores.argmax(axis=1) != plain.argmax(axis=1)
     actions = scores.argmax(axis=1)  # ties go to the lowest action
     shares[:, 3] = actions != scores.shape[1] - 1 - scores[:, ::-1].argmax(axis=1)
     return actions, shares

@@ -152,7 +152,7 @@ class Player:
         z = np.concatenate(sources + [targets[:, None]] * method.target, axis=1, dtype=np.float32)
 
         def policy(obs: np.ndarray, playing: slice | np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-            psi = self._predict(obs, z[playing])
+            psi = (self._predict.averaged if method.blend else self._predict)(obs, z[playing])
             if not np.isfinite(psi).all():
                 raise NotFiniteError("psi returned NaN or infinity")
             values = Values(

@@ -1,7 +1,7 @@
 """A trained USFA as a torch module, and `train`, which makes one."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from itertools import pairwise
 from typing import Any
@@ -22,17 +22,32 @@ from cgpi_ray.usfa.learner import Learner
 from cgpi_ray.usfa.mlp import layer_sizes
 from cgpi_ray.usfa.model import Weights, prefixed
 from cgpi_ray.usfa.modules import SIZES, arrays_of, loaded, module_weights, tensors_of
-from cgpi_ray.usfa.networks import Network, configured, kind_of, require_applicable, users_network, with_settings
+from cgpi_ray.usfa.networks import (
+    Network,
+    averaged_steps_of,
+    configured,
+    kind_of,
+    require_applicable,
+    users_network,
+    with_settings,
+)
 
 
 class Agent(torch.nn.Module):
     """ψ(s, z) on the environment's own observations. It remembers its sources and hyperparameters for `evaluate`."""
 
     def __init__(
-        self, weights: Weights, sources: np.ndarray, hyperparameters: Hyperparameters, network: Network | None = None
+        self,
+        weights: Weights,
+        sources: np.ndarray,
+        hyperparameters: Hyperparameters,
+        network: Network | None = None,
+        earlier: Sequence[Weights] = (),
     ) -> None:
         super().__init__()
         self.sources, self.hyperparameters, self.network = sources, hyperparameters, network
+        self.earlier = earlier
+        """The weights of late checkpoints, which only CGPI-blend uses."""
         self._encoding, d = stored_encoding(weights), sources.shape[1]
         if network:
             self.module = loaded(network, weights)
@@ -126,5 +141,8 @@ def train(
         device=device,
     )
     with closing(learner):
-        learner.train_until(budget.steps)
-        return Agent(learner.weights(), tasks, settings, network)
+        kept = []
+        for step in (*averaged_steps_of(kind, budget.steps), budget.steps):
+            learner.train_until(step)
+            kept.append(learner.weights())
+    return Agent(kept[-1], tasks, settings, network, kept[:-1])

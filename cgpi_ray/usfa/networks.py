@@ -11,6 +11,7 @@ from cgpi_ray.settings.digest import code_digest
 from cgpi_ray.settings.errors import UsageError, require_accepted
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 from cgpi_ray.settings.lookup import find
+from cgpi_ray.settings.schedule import averaged_steps
 from cgpi_ray.usfa.memory import network_sizes
 from cgpi_ray.usfa.model import Model
 from cgpi_ray.usfa.randomness import Stream, generator
@@ -53,10 +54,19 @@ def is_users(kind: Kind) -> bool:
     return isinstance(kind, dict) and "code" in kind
 
 
+def learns_features(kind: Kind) -> bool:
+    return kind != MLP and not is_users(kind)
+
+
+def averaged_steps_of(kind: Kind, until: int) -> list[int]:
+    """None with learned features, whose meaning moves between checkpoints."""
+    return [] if learns_features(kind) else averaged_steps(until)
+
+
 def require_applicable(kind: Kind, hyperparameters: Mapping[str, Any]) -> None:
     if is_users(kind) and "hidden" in hyperparameters:
         raise UsageError("hidden sizes the built-in network; give yours its own setting, as in network.width")
-    if kind != MLP and not is_users(kind) and hyperparameters.get("constraint"):
+    if learns_features(kind) and hyperparameters.get("constraint"):
         raise UsageError("constraint needs an environment that gives φ; with learned features the bounds are heuristic")
 
 

@@ -1,5 +1,6 @@
 """Stored weights, ready to play."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -12,6 +13,12 @@ from cgpi_ray.usfa.networks import Network
 
 
 class Predictor:
+    earlier: Sequence["Predictor"] = ()
+    """The same run's at `averaged_steps`."""
+
+    def averaged(self, obs: np.ndarray, z: np.ndarray) -> np.ndarray:
+        return np.mean([each(obs, z) for each in (*self.earlier, self)], axis=0)
+
     def scope(self) -> AbstractContextManager[Any]:
         """Calls are made inside this."""
         return nullcontext()
@@ -33,7 +40,13 @@ class _TunedPredictor(Predictor):
         return self._network(encode(self._encoding, obs), z)
 
 
-def predictor_of(weights: Weights, network: Network | None) -> Predictor:
+def predictor_of(weights: Weights, network: Network | None, earlier: Sequence[Weights] = ()) -> Predictor:
+    predictor = _single(weights, network)
+    predictor.earlier = [_single(each, network) for each in earlier]
+    return predictor
+
+
+def _single(weights: Weights, network: Network | None) -> Predictor:
     if network is None:
         return _TunedPredictor(weights)
 

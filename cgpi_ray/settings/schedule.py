@@ -18,6 +18,11 @@ def keeps_weights(step: int) -> bool:
     return step % (10_000 if step < 100_000 else 50_000) == 0
 
 
+def averaged_steps(until: int) -> list[int]:
+    """The last three steps with weights in a run's second half. CGPI-blend averages their ψ with the final one."""
+    return [step for step in _scheduled(until) if keeps_weights(step) and 2 * step > until][-3:]
+
+
 def transfer_steps(until: int) -> list[int]:
     """A few earlier steps with weights, evenly spread, at which a reported agent also plays the targets."""
     kept, count = [step for step in _scheduled(until) if keeps_weights(step)], min(max(until // 100_000, 3), 9)
