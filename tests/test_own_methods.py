@@ -60,11 +60,14 @@ def test_method_axes_add_methods_to_a_study_without_training_or_moving_the_six()
 
 
 SOURCE = """
-WEIGHT = 2.0
+from fractions import Fraction
+WEIGHT, PART = 2.0, Fraction(1, 3)
 def helper(values):
     return WEIGHT * values.q
 def mine(values):
-    return helper(values) + values.lower
+    return helper(values) + values.lower + TWICE(float(PART))
+TWICE = dict(
+    key=lambda x: x + x)["key"]
 def unrelated():
     return 1
 """
@@ -93,6 +96,8 @@ def edited(monkeypatch):
         ("+ values.lower", "-  values.lower", False),
         ("WEIGHT * values", "WEIGHT ** values", False),
         ("2.0", "2.25", False),
+        ("(1, 3)", "(1, 30)", False),
+        ("x + x", "x  *  x", False),
     ],
 )
 def test_the_digest_follows_what_a_function_uses(edited, old, new, same):

@@ -112,7 +112,7 @@ def _disk() -> Iterator[Check]:
 
 def _renderer() -> Iterator[Check]:
     try:
-        with Environment("reacher").make_for_rendering() as env:
+        with Environment("reacher").make.for_rendering() as env:
             env.reset(seed=0)
             env.render()
     except Exception as error:

@@ -1,7 +1,7 @@
 """`Env`: an environment with the settings that fit it for successor features."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any
 
 import gymnasium
 
@@ -37,9 +37,6 @@ class Env:
         self.settings: dict[str, Any] = env.settings if isinstance(env, Env) else {}
         self.settings = self.settings | {name: value for name, value in given if value is not None}
         self.arguments: dict[str, Any] = (env.arguments if isinstance(env, Env) else {}) | arguments
-
-    def changed(self, values: Mapping[str, Any]) -> Self:
-        return type(self)(self, **values)
 
 
 EnvLike = str | Callable[..., gymnasium.Env] | Env

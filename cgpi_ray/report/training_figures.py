@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from cgpi_ray.report.style import FAINT, INK, Drawing, errors, legend_below, look, panels, steps_axis, wrapped
 from cgpi_ray.settings.numbers import written
@@ -126,7 +126,10 @@ def effects(results: Results, problem: Problem) -> Drawing | None:
 def _effect(panel: Axes, axis: Axis, values: list[Any], scores: pd.Series, columns: int) -> None:
     if isinstance(axis, Range):
         panel.plot(values, scores, "o", color=INK, markersize=3.5)
-        panel.set_xscale("log" if axis.log else "linear")
+        if axis.log:
+            panel.set_xscale("log")
+            panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if axis.high < 100 * axis.low else (1,)))
+        panel.plot(axis.ends, [scores.mean()] * 2, linestyle="")  # so that the axis spans the whole range
         panel.xaxis.set_minor_formatter(NullFormatter())
         panel.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
         return

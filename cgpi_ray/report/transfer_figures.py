@@ -14,7 +14,7 @@ from cgpi_ray.stats.aggregates import performance_profiles
 from cgpi_ray.stats.differences import differences
 from cgpi_ray.study.results import Results
 from cgpi_ray.study.scoring import target_sets
-from cgpi_ray.transfer.methods import METHODS, REFERENCES
+from cgpi_ray.transfer.methods import METHODS, RANDOM, REFERENCES
 
 _REFERENCE = "GPI-ST"
 _MOST_TARGETS, _MOST_GROUPS, _LONGEST_NAME, _TALLEST_NAME = 32, 16, 24, 6
@@ -120,7 +120,7 @@ def _side_by_side(methods: list[str], ticks: int) -> Iterator[tuple[str, np.ndar
 def gains(results: Results, arm: str) -> Drawing:
     (axis, groups), methods = (
         _target_groups(results, arm),
-        [name for name in results.methods_of(arm) if name != _REFERENCE],
+        [name for name in results.methods_of(arm) if name not in (_REFERENCE, RANDOM)],
     )
     pairs = [(method, _REFERENCE) for method in methods]
     table = pd.concat(differences(scores, pairs, resamples=1000) for scores in groups.values()).query("metric == 'iqm'")

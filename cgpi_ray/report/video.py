@@ -38,7 +38,7 @@ def side_by_side(
     """The GIF, and each method's return over the steps shown."""
     films, totals, font = [], [], ImageFont.load_default(14)
     for method in methods:
-        with env.make_for_rendering() as world:
+        with env.make.for_rendering() as world:
             fps = world.metadata.get("render_fps", 10)
             stride, film = max(1, round(fps / _FASTEST_FPS)), []
             act, colour = player.actor(method, methods[method], target, episode), look(method, methods)["color"]

@@ -3,7 +3,7 @@
 import ast
 import hashlib
 import inspect
-import textwrap
+import re
 from collections.abc import Iterator
 from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -46,7 +46,9 @@ def _contents(value: Any) -> list[Any]:
         own = isinstance(value, FunctionType) and is_users(value.__globals__.get("__name__"))
         return [value.__wrapped__, *(_function(value) if own else [])]
     if isinstance(value, ModuleType) or not is_users(getattr(value, "__module__", None)):
-        return [getattr(value, "__name__", type(value).__name__)]
+        if hasattr(value, "__name__"):
+            return [value.__name__]
+        return [re.sub(r"0x\w+", "", repr(value)), value.state_dict() if hasattr(value, "state_dict") else None]
     if isinstance(value, FunctionType):
         return _function(value)
     members = {name: item for name, item in getattr(value, "__dict__", {}).items() if _counts(name, item)}
@@ -79,11 +81,15 @@ def _names(code: CodeType) -> Iterator[str]:
 def _source(code: CodeType) -> Any:
     """The syntax where there is a file, as it outlasts a Python version; otherwise the bytecode."""
     try:
-        tree = ast.parse(textwrap.dedent(inspect.getsource(code)))
+        tree = ast.parse("".join(inspect.findsource(code)[0]))
     except (OSError, SyntaxError):
-        tree = None
-    if tree and isinstance(function := tree.body[0], ast.FunctionDef):
-        if ast.get_docstring(function) is not None:
-            del function.body[0]
-        return ast.unparse(function)
-    return [code.co_code, code.co_names, [_source(c) if isinstance(c, CodeType) else c for c in code.co_consts]]
+        tree = ast.Module([], [])
+    found = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef) and ast.get_docstring(node) is not None:
+            del node.body[0]
+        if isinstance(node, ast.FunctionDef | ast.Lambda):
+            start = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+            found += [node] * (start == code.co_firstlineno)
+    constants = [_source(each) if isinstance(each, CodeType) else each for each in code.co_consts if not found]
+    return list(map(ast.unparse, found)) or [code.co_code, code.co_names, constants]

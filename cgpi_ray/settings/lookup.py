@@ -2,7 +2,6 @@
 
 import importlib
 import inspect
-import site
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -17,16 +16,11 @@ from cgpi_ray.settings.errors import UsageError, described
 
 importing = ContextVar("importing", default=False)
 
-_INSTALLED = (
-    sysconfig.get_path("stdlib"),
-    sysconfig.get_path("scripts"),
-    site.getusersitepackages(),
-    *site.getsitepackages(),
-)
+_INSTALLED = sysconfig.get_path("stdlib"), sysconfig.get_path("scripts")
 
 
 def is_installed(path: str) -> bool:
-    return path.startswith(_INSTALLED)
+    return path.startswith(_INSTALLED) or not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
 
 
 def is_users(module: str | None) -> bool:
