@@ -247,6 +247,13 @@ def test_constrained_agents_fork_from_a_half_that_is_trained_once():
     assert run_inline(**wider).files == run_inline(**wider, out="straight").files
 
 
+def test_counts_stay_whole_numbers_without_tuning_or_earlier_checkpoints():
+    done = run_inline({})
+    for table in (done.results.summary, done.results.transfer):
+        assert table[["steps", "seeds"]].dtypes.tolist() == [int, int]
+    assert b"over 3 seeds" in page_of(done)
+
+
 def test_each_environment_has_its_own_winner_and_scale():
     both = run_inline(env=[Walk, "scavenger-3"]).results
     assert both.scores.columns[5:9].tolist() == ["w0", "w1", "w2", "episode"]

@@ -38,8 +38,7 @@ class Environment:
             raise
         except Exception as error:
             raise UsageError(
-                f"env {self.make.name or getattr(env, '__name__', '')} could not be made, reset and stepped: "
-                f"{described(error)}"
+                f"env {self.make.label} could not be made, reset and stepped: {described(error)}"
             ) from error
 
     def __getstate__(self) -> dict[str, Any]:

@@ -13,9 +13,9 @@ from gymnasium.wrappers import FrameStackObservation, PassiveEnvChecker, TimeLim
 from cgpi_ray.envs.adapters import FeatureReward, NumberedActions, action_table
 from cgpi_ray.envs.goals import Goals
 from cgpi_ray.envs.names import named, self_contained
-from cgpi_ray.envs.recipe import Env, EnvLike
+from cgpi_ray.envs.recipe import SETTINGS, Env, EnvLike
 from cgpi_ray.settings.digest import code_digest
-from cgpi_ray.settings.errors import Settings, UsageError
+from cgpi_ray.settings.errors import Settings, UsageError, require_accepted
 from cgpi_ray.settings.lookup import find, is_installed
 from cgpi_ray.settings.numbers import Count
 
@@ -36,6 +36,13 @@ class Maker:
             factory = named(recipe.env.strip()) if isinstance(recipe.env, str) else recipe.env
         if not callable(factory):
             raise UsageError(f"env must be a name, a Gymnasium id or a function that makes one; got {factory!r}")
+        self.label = self.name or getattr(factory, "__name__", "")
+        """For errors, until an instance gives the name."""
+        by_id = getattr(factory, "func", None) is gymnasium.make
+        constructor = getattr(next(iter(getattr(factory, "args", ())), None), "entry_point", None) if by_id else factory
+        if callable(constructor):
+            require_accepted("env", constructor, recipe.arguments, also=SETTINGS)
+        self.is_by_id = by_id and "features" not in recipe.settings
         self._factory, self.settings, self._arguments = factory, recipe.settings, recipe.arguments
         self._horizon = _Limit.checked(horizon=self.settings.get("horizon")).horizon
         self._wrappers: list[Callable[[gymnasium.Env], gymnasium.Env]] = []
@@ -90,10 +97,6 @@ class Maker:
             self._wrappers.append(partial(FrameStackObservation, stack_size=self.goals.stack))
         return self._wrapped(first)
 
-    @property
-    def is_by_id(self) -> bool:
-        return getattr(self._factory, "func", None) is gymnasium.make and "features" not in self.settings
-
     def for_rendering(self) -> gymnasium.Env:
         env = self()
         if env.render_mode != "rgb_array" and "rgb_array" in env.metadata.get("render_modes", []):
@@ -104,7 +107,9 @@ class Maker:
                 env = self()
                 env.unwrapped.render_mode = "rgb_array"
         if env.render_mode != "rgb_array":
-            raise UsageError(f"env {self.name} cannot be drawn: it needs render_mode='rgb_array'")
+            raise UsageError(
+                f"env {self.name} cannot be drawn: it needs render(), and 'rgb_array' in metadata['render_modes']"
+            )
         return env
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Self
@@ -29,22 +29,20 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> UsageError:
     return UsageError(f"unknown {kind} {name!r}; {hint} from {', '.join(known)}")
 
 
-def require_accepted(kind: str, code: Callable[..., Any], names: Iterable[str], skip: int = 0) -> None:
-    """That `code` has a keyword for each name, after its first `skip` parameters."""
-    if not names:
-        return
-    parameters = list(inspect.signature(code).parameters.values())
+def require_accepted(
+    kind: str, code: Callable[..., Any], names: Collection[str], *, skip: int = 0, also: Iterable[str] = ()
+) -> None:
+    """That `code` has a keyword for each name, after its first `skip` parameters. The error `also` suggests others."""
+    parameters = list(inspect.signature(code).parameters.values()) if names else []
     if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters):
-        known = [parameter.name for parameter in parameters[skip:]]
+        known = [*(parameter.name for parameter in parameters[skip:]), *also]
         for name in names:
             if name not in known:
-                raise (
-                    unknown(f"{kind} setting", name, known) if known else UsageError(f"{kind} takes no setting {name}")
-                )
+                raise unknown(f"{kind} setting", name, known) if known else UsageError(f"the {kind} has no settings")
 
 
 def described(error: BaseException) -> str:
-    """An error from users' code in one line, with where it was raised."""
+    """An error in one line, with where it was raised."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]} ({Path(frame.filename).name}:{frame.lineno})"
 

@@ -14,6 +14,7 @@ from cgpi_ray.transfer.methods import SHARES, THE_SIX
 
 _AGENT = ["config", "role", "seed", "steps"]
 _ESTIMATE = ["metric", "value", "low", "high"]
+_SUMMARY = ["config", "role", "steps", "seeds", "targets", "method", *_ESTIMATE]
 # The interval needs only a standard error, which 1,000 resamples give to 2%. More are taken where they are cheap.
 _MOST_RESAMPLES, _SIDE_RESAMPLES, _FEWEST_RESAMPLES, _RESAMPLED_SCORES = 10_000, 2000, 1000, 5_000_000
 
@@ -41,8 +42,9 @@ def score_tables(
         tasks, on="task"
     )
     is_earlier = (every.index >= len(final)) & (every["role"] == "reported")
-    summary = pd.concat([_summary(final, _MOST_RESAMPLES), _summary(every[every["role"] == "tuning"], _SIDE_RESAMPLES)])
-    transfer = pd.concat([_summary(every[is_earlier], _SIDE_RESAMPLES), summary[summary["role"] == "reported"]])
+    finals = _summaries(final, _MOST_RESAMPLES)
+    summary = _stacked(finals + _summaries(every[every["role"] == "tuning"], _SIDE_RESAMPLES), _SUMMARY)
+    transfer = _stacked(_summaries(every[is_earlier], _SIDE_RESAMPLES) + finals, _SUMMARY)
     return {
         "scores": scored(reported)[
             ["config", "seed", "steps", "method", *w, "episode", "episode_return", "score", *SHARES]
@@ -72,15 +74,14 @@ def _stacked(parts: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
     return (pd.concat(parts) if parts else pd.DataFrame()).reindex(columns=columns)
 
 
-def _summary(agent_scores: pd.DataFrame, resamples: int) -> pd.DataFrame:
-    parts = [
+def _summaries(agent_scores: pd.DataFrame, resamples: int) -> list[pd.DataFrame]:
+    return [
         aggregate(chosen, resamples=_affordable(chosen, resamples)).assign(
             config=config, role=role, steps=steps, seeds=scores["seed"].nunique(), targets=name
         )
         for (config, role, steps), scores in agent_scores.groupby(["config", "role", "steps"], sort=False)
         for name, chosen in target_sets(scores)
     ]
-    return _stacked(parts, ["config", "role", "steps", "seeds", "targets", "method", *_ESTIMATE])
 
 
 def _differences(final: pd.DataFrame) -> pd.DataFrame:
