@@ -22,7 +22,7 @@ class Agents:
         return self._table.loc[method, column].unstack().to_numpy()
 
     def iqm(self, method, picks, tasks=slice(None)):
-        return metrics(self.matrix(method)[:, tasks][picks])[:, 0]
+        return metrics(self.matrix(method)[:, tasks], [picks[..., None]])[:, 0]
 
     def gain(self, method, versus, tasks=slice(None)):
         return lambda picks: self.iqm(method, picks, tasks) - self.iqm(versus, picks, tasks)

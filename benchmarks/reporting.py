@@ -6,6 +6,7 @@ rliable does not import beside pandas 3, so RLIABLE_PYTHON names the Python of a
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from timing import header, medians, row, seconds
 
 import cgpi_ray
 from cgpi_ray.report.page import request_report
+from cgpi_ray.study.scoring import score_tables
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from synthetic import synthetic_results
@@ -43,12 +45,16 @@ def main():
 
     header("report from made-up returns: 16 seeds, 10 episodes", "statistics", "figures, tables and page")
     for configs, d in [(54, 4), (2, 10)]:
-        made = []
-        statistics = seconds(
-            lambda made=made, size=(configs, d): made.extend(synthetic_results(*size, seeds=16, episodes=10))
-        )
+        statistics = []
+
+        def timed(*tables, statistics=statistics):
+            start, scored = time.perf_counter(), score_tables(*tables)
+            statistics.append(time.perf_counter() - start)
+            return scored
+
+        made = synthetic_results(configs, d, seeds=16, episodes=10, score=timed)
         row(
             f"{configs} configurations, {2**d:,} targets",
-            f"{statistics:.1f} s",
+            f"{statistics[0]:.1f} s",
             f"{seconds(lambda made=made: request_report(*made)):.1f} s",
         )

@@ -13,6 +13,7 @@ from timing import header, row
 
 SWEEPS = Path(__file__).parents[1] / "sweeps"
 REACHER = SWEEPS / "reacher_hparams.py"
+LAPTOP_SCRIPTS = "constrained_training.py", "reacher_hparams.py", "scavenger_hparams.py"
 
 
 class Cost(NamedTuple):
@@ -101,7 +102,7 @@ def driver():
 
 def scripts():
     header("script, with no flags", "dry run's estimate", "real time", "estimated disk", "real disk")
-    for script in sorted(SWEEPS.glob("*.py")):
+    for script in [SWEEPS / name for name in LAPTOP_SCRIPTS]:
         with tempfile.TemporaryDirectory() as folder:
             time_text, disk = re.search(
                 r"Estimated time: (.*?) on .* and (.*) of disk", measure(folder, script, "--dry-run").output

@@ -21,7 +21,19 @@ CASES = [
     ("scavenger-4", {"hidden": (256, 256)}),
     ("scavenger-4", {"constraint": 0.1}),
     ("reacher", {"constraint": 0.1}),
+    ("reacher", {"network": "training:TorchMlp"}),
 ]
+
+
+class TorchMlp(torch.nn.Sequential):
+    """The default MLP, as a user would bring it."""
+
+    def __init__(self, obs_shape, actions, d):
+        linear, relu = torch.nn.Linear, torch.nn.ReLU
+        super().__init__(linear(obs_shape[0] + d, 128), relu(), linear(128, 256), relu(), linear(256, actions * d))
+
+    def forward(self, obs, z):
+        return super().forward(torch.cat([obs, z], dim=1)).view(len(z), -1, z.shape[1])
 
 
 class TensorScavenger:
@@ -52,13 +64,16 @@ def tuned_rate(env, settings, steps):
 def compare(env, changes):
     reacher = env == "reacher"
     settings = (REACHER if reacher else SCAVENGER) | changes
+    network = settings.pop("network", None)
     world = BareReacher() if reacher else TensorScavenger(int(env[-1]))
     loop = (
         ConstrainedLoop(world, floor=-3.1 * reacher, **settings)
         if "constraint" in changes
         else PlainLoop(world, **settings)
     )
-    return medians(lambda: loop.steps_a_second(500), lambda: tuned_rate(env, settings, 4000))
+    if network:
+        settings = {"network": network, **{name: value for name, value in settings.items() if name != "hidden"}}
+    return medians(lambda: loop.steps_a_second(500), lambda: tuned_rate(env, settings, 1000 if network else 4000))
 
 
 def main():

@@ -21,7 +21,7 @@ PAPER = {
 STEPS = 1_000_000
 
 
-def synthetic_results(configs, d, *, seeds, episodes, name="made up", advantage=1):
+def synthetic_results(configs, d, *, seeds, episodes, name="made up", advantage=1, score=score_tables):
     space = PAPER if configs == 54 else {"lr": [1e-4, 3e-4][:configs]}
     sweep = Sweep(
         name=name, env=f"scavenger-{d}", space=space, steps=STEPS, seeds=seeds, tuning_seeds=3, episodes=episodes
@@ -48,7 +48,7 @@ def synthetic_results(configs, d, *, seeds, episodes, name="made up", advantage=
         returns(*agent, each.step) for each in request.evaluations(problem, "reported")[1:] for agent in reported
     ]
     others = pd.concat([*earlier, *(returns(*agent) for agent in tuning)], ignore_index=True)
-    tables = score_tables(targets, pd.concat([returns(*agent) for agent in reported], ignore_index=True), [others])
+    tables = score(targets, pd.concat([returns(*agent) for agent in reported], ignore_index=True), [others])
     agents = pd.DataFrame(tuning + reported, columns=["config", "role", "seed"])
     curves = agents.merge(pd.DataFrame({"steps": curve_steps(STEPS)}), how="cross")
     curves["source_return"] = rng.normal(curves["config"].map(quality) - 40 * np.exp(-curves["steps"] / 1e5), 2)

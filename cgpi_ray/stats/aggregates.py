@@ -1,9 +1,11 @@
 """IQM, median, mean and optimality gap, and performance profiles."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numba import njit
 
 from cgpi_ray.settings.arrays import finite_array
 from cgpi_ray.stats.intervals import MIN_SEEDS, Bootstrap, mean_interval
@@ -21,35 +23,54 @@ def aggregate(scores: Any, interval: str = "agents", *, resamples: int = 10_000,
     """
     bootstrap, rows = Bootstrap.checked(interval=interval, resamples=resamples, seed=seed), []
     for method, (seeds, matrix) in matrices(scores).items():
-        values = metrics(matrix[None].copy())[0]
+        values = metrics(matrix)[0]
         low, high = bootstrap.limits(values, resampled_metrics(matrix, bootstrap), len(seeds))
         rows += [(method, *row) for row in zip(METRICS, values, low, high, strict=True)]
     return pd.DataFrame(rows, columns=["method", "metric", "value", "low", "high"])
 
 
-def metrics(scores: np.ndarray) -> np.ndarray:
-    """`METRICS` (resamples, 4) of scores (resamples, seeds, tasks), which it overwrites."""
-    task_means = np.sort(scores.mean(axis=1), axis=1)
-    tasks = task_means.shape[1]
-    median = (task_means[:, (tasks - 1) // 2] + task_means[:, tasks // 2]) / 2
-    pooled = scores.reshape(len(scores), -1)
-    pooled.sort(axis=1)
-    cut = pooled.shape[1] // 4
-    iqm = pooled[:, cut : pooled.shape[1] - cut].mean(axis=1)
-    gap = 1 - np.minimum(pooled, 1, out=pooled).mean(axis=1)
-    return np.stack([iqm, median, task_means.mean(axis=1), gap], axis=1)
+@njit(cache=True)
+def _sums(
+    scores: np.ndarray, units: np.ndarray, tasks: np.ndarray, counts: np.ndarray, totals: np.ndarray
+) -> np.ndarray:
+    """Walks the scores in ascending order, where resample r holds score i `counts[units[i], r]` times.
+
+    Adds each to `totals` (tasks, resamples). Returns the mean of the middle half, and that of the shortfall from 1.
+    """
+    first, last = float(len(scores) // 4), float(len(scores) - len(scores) // 4)
+    passed, middle, short = np.zeros(counts.shape[1]), np.zeros(counts.shape[1]), np.zeros(counts.shape[1])
+    for i, score in enumerate(scores):
+        times, total, gap = counts[units[i]], totals[tasks[i]], max(1 - score, 0.0)
+        for r in range(len(times)):
+            before, after = passed[r], passed[r] + times[r]
+            middle[r] += score * max(min(after, last) - max(before, first), 0.0)
+            passed[r] = after
+        for r in range(len(times)):
+            short[r] += gap * times[r]
+            total[r] += score * times[r]
+    return np.stack((middle / (last - first), short / len(scores)))
+
+
+def metrics(matrix: np.ndarray, picks: Iterable[np.ndarray] | None = None) -> np.ndarray:
+    """`METRICS` (resamples, 4) of scores (seeds, tasks) under `Bootstrap.picks`, or (1, 4) as they are.
+
+    The scores are sorted once, as a resample only changes how often each one counts.
+    """
+    (seeds, tasks), order, parts = matrix.shape, np.argsort(matrix, axis=None), []
+    scores, (seed_of, task_of) = matrix.ravel()[order].astype(float), np.divmod(order, tasks)
+    for chunk in [np.arange(seeds)[None, :, None]] if picks is None else picks:
+        counts, totals = seed_counts(chunk, seeds).reshape(len(chunk), -1), np.zeros((tasks, len(chunk)))
+        iqm, gap = _sums(scores, seed_of if chunk.shape[2] == 1 else order, task_of, counts.T.copy(), totals)
+        means = np.sort(totals.T.copy() / seeds, axis=1)
+        median = (means[:, (tasks - 1) // 2] + means[:, tasks // 2]) / 2
+        parts.append(np.stack([iqm, median, means.mean(axis=1), gap], axis=1))
+    return np.concatenate(parts)
 
 
 def resampled_metrics(matrix: np.ndarray, bootstrap: Bootstrap, stream: int = 0) -> np.ndarray:
-    """`METRICS` (resamples, 4) for one method's scores (seeds, tasks)."""
-    seeds, tasks = matrix.shape
-    if seeds < MIN_SEEDS:
+    if len(matrix) < MIN_SEEDS:
         return np.full((bootstrap.resamples, len(METRICS)), np.nan)
-
-    def gathered(picks: np.ndarray) -> np.ndarray:
-        return matrix[picks[..., 0]] if picks.shape[2] == 1 else matrix.take(picks * tasks + np.arange(tasks))
-
-    return np.concatenate([metrics(gathered(picks)) for picks in bootstrap.picks(matrix.shape, stream)])
+    return metrics(matrix, bootstrap.picks(matrix.shape, stream))
 
 
 def performance_profiles(

@@ -44,7 +44,7 @@ def differences(
         (seeds, ours), (their_seeds, theirs) = table[method], table[versus]
         stream = int(bootstrap.interval == "stratified" or seeds != their_seeds)
         chance, chances = _improvement(ours, theirs, bootstrap, stream)
-        values = np.append(metrics(ours[None].copy()) - metrics(theirs[None].copy()), chance)
+        values = np.append(metrics(ours) - metrics(theirs), chance)
         draws = np.column_stack([draws_of(method, 0) - draws_of(versus, stream), chances])
         limits = bootstrap.limits(values, draws, min(len(seeds), len(their_seeds)))
         limits[:, -1] = limits[:, -1].clip(0, 1)

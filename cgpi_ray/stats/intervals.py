@@ -14,7 +14,7 @@ MIN_SEEDS = 3
 """With fewer, the spread between seeds says too little for an interval."""
 
 _TAIL = 0.025
-_CHUNK_SCORES = 2**17
+_CHUNK_NUMBERS, _FEWEST_IN_CHUNK = 2**16, 16
 
 
 def student_margin(error: np.ndarray, seeds: int) -> np.ndarray:
@@ -42,9 +42,10 @@ class Bootstrap(Settings):
         One stream gives the same picks every time, which is what keeps methods paired.
         """
         (seeds, tasks), rng = shape, np.random.default_rng([self.seed, stream])
-        chunk = chunk or max(1, _CHUNK_SCORES // (seeds * tasks))
+        columns = 1 if self.interval == "agents" else tasks
+        chunk = chunk or max(_FEWEST_IN_CHUNK, _CHUNK_NUMBERS // max(seeds * columns, tasks))
         for left in range(self.resamples, 0, -chunk):
-            yield rng.integers(seeds, size=(min(chunk, left), seeds, 1 if self.interval == "agents" else tasks))
+            yield rng.integers(seeds, size=(min(chunk, left), seeds, columns))
 
     def limits(self, values: np.ndarray, draws: np.ndarray, seeds: int) -> np.ndarray:
         """Low and high (2, k), for values (k,) and their resampled counterparts (resamples, k)."""
