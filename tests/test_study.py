@@ -17,6 +17,7 @@ from cgpi_ray import Study, SweepError, UsageError
 from cgpi_ray.report.page import request_report
 from cgpi_ray.study.files import pack
 from cgpi_ray.study.folder import Folder
+from cgpi_ray.study.stages import halving_rungs
 from cgpi_ray.sweep.work import Crash, Parcel
 
 NINE = {"lr": [1e-5, 1e-3, 1e-2], "epsilon": [0.1, 0.5, 1]}
@@ -133,14 +134,21 @@ def test_target_results_cannot_change_the_winner(search):
         assert other.files["ranking.csv"] == first.files["ranking.csv"]
 
 
+@pytest.mark.parametrize(
+    ("steps", "stops"), [(30_000, [4000, 8000, 16_000]), (1_000_000, [130_000, 250_000, 500_000]), (9000, [4000, 6000])]
+)
+def test_rungs_fall_on_measured_steps_after_learning_begins(steps, stops):
+    assert halving_rungs(54, 0, steps, 2048) == list(zip([54, 18, 6, 2], [*stops, steps], strict=False))
+
+
 def test_halving_keeps_the_best_third_by_all_seeds_in_any_order():
     halved, *others = (
-        run_inline(NINE, search="halving", steps=900, order_seed=seed, out=f"{seed}") for seed in range(3)
+        run_inline(NINE, search="halving", steps=400, order_seed=seed, out=f"{seed}") for seed in range(3)
     )
     assert all(other.files == halved.files for other in others)
-    assert halved.work == (2 * (9 * 100 + 3 * 200 + 1 * 600) + 3 * 900, 2 + 3)
+    assert halved.work == (2 * (9 * 100 + 3 * 100 + 1 * 200) + 3 * 400, 2 + 3)
     reached, survivors = halved.results.ranking.set_index("config")["steps"], None
-    for steps, kept in ((100, 3), (300, 1)):
+    for steps, kept in ((100, 3), (200, 1)):
         agents = run_inline(NINE, steps=steps, out="exhaustive").results.agents.query("role == 'tuning'")
         survivors = agents.groupby("config")["source_return"].mean().reindex(survivors).nlargest(kept).index
         assert set(reached[reached > steps].index) == set(survivors)

@@ -8,6 +8,11 @@ def curve_steps(until: int) -> list[int]:
     return [*_scheduled(until), until]
 
 
+def next_measured(step: int) -> int:
+    """The first scheduled step from here on. Before the schedule begins, the step itself."""
+    return step if step < 2_000 else next(each for each in _scheduled(step + 20_000) if each >= step)
+
+
 def _scheduled(before: int) -> Iterator[int]:
     for first, last, stride in ((2_000, 20_000, 2_000), (20_000, 100_000, 5_000), (100_000, before, 10_000)):
         yield from range(first, min(last, before), stride)

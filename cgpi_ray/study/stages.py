@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from cgpi_ray.settings.budget import FIRST_TUNING_SEED, Budget, fork_step
+from cgpi_ray.settings.schedule import next_measured
 from cgpi_ray.study.request import Evaluation, Problem, Request, Role
 from cgpi_ray.transfer.methods import SPECIALIST
 
-HALVING_FACTOR, MAX_CUTS = 3, 3
+_THINNING, _MAX_CUTS = 3, 3
 
 
 @dataclass(frozen=True)
@@ -69,15 +70,19 @@ def stages(request: Request, problem: Problem) -> list[Stage]:
 
 
 def _rungs(problem: Problem, budget: Budget) -> list[tuple[int, int]]:
-    """How many configurations train to which step."""
     count, steps = len(problem.configurations), budget.tuning_steps
-    start = fork_step(steps) if problem.is_constrained else 0
-    cuts = int(np.clip(math.log(count + 0.5, HALVING_FACTOR), 1, MAX_CUTS)) if budget.search == "halving" else 0
-    stops = {start + (steps - start) // HALVING_FACTOR**cut for cut in range(1, cuts + 1)}
+    if budget.search != "halving":
+        return [(count, steps)]
+    return halving_rungs(count, fork_step(steps) if problem.is_constrained else 0, steps, problem.longest_replay)
+
+
+def halving_rungs(count: int, start: int, steps: int, replay_size: int) -> list[tuple[int, int]]:
+    """How many configurations train to which step. Each rung doubles the steps and keeps a third."""
+    cuts = int(np.clip(math.log(count + 0.5, _THINNING), 1, _MAX_CUTS))
+    stops = {next_measured(start + (steps - start) // 2**cut) for cut in range(1, cuts + 1)}
     # A configuration that has not begun to learn cannot be judged.
-    earliest = max(start, problem.longest_replay)
-    stops = {stop for stop in stops if stop > earliest} | {steps}
-    return [(math.ceil(count / HALVING_FACTOR**cut), stop) for cut, stop in enumerate(sorted(stops))]
+    stops = {stop for stop in stops if max(start, replay_size) < stop < steps} | {steps}
+    return [(math.ceil(count / _THINNING**cut), stop) for cut, stop in enumerate(sorted(stops))]
 
 
 def work_in(plan: Iterable[Stage]) -> tuple[int, int]:
