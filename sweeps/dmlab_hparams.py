@@ -30,6 +30,7 @@ sweep = Sweep(
             "batch_size": [16, 64],
         },
         "steps": 3_000_000,
+        "tuning_steps": 3_000_000,
         "tuning_seeds": 3,
         "seeds": 16,
     },

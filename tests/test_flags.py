@@ -153,3 +153,11 @@ def test_hidden_from_python():
 @given(st.floats(1e-30, 1e30))
 def test_a_name_spells_its_value_exactly(value):
     assert checked_space({"lr": written(value)}) == {"lr": [value]}
+
+
+@pytest.mark.parametrize(("flags", "steps"), [([], 16_000), (["--steps=5k"], 5000), (["--paper"], 3_000_000)])
+def test_tuning_steps_follow_a_changed_budget(flags, steps, monkeypatch):
+    budgets = []
+    monkeypatch.setattr("cgpi_ray.sweep.driver.drive", lambda order, dry_run: budgets.append(order.request.budget))
+    declared("dmlab_hparams").main([*flags, "--set", "env.engine=state"])
+    assert budgets[0].tuning_steps == steps

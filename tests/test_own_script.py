@@ -1,12 +1,10 @@
 """A user's script with all of its own code, on the real Ray, and the `cgpi` commands on what it leaves."""
 
-import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from inline import run_inline
 from scripts import ROOT, mlflow_runs, run
 
 from cgpi_ray import Study, UsageError
@@ -42,11 +40,15 @@ def test_a_script_that_defines_everything():
     assert "GIF" in cgpi("render", "study", "--env", "moved:ENV", "--network", "moved:Net", "--steps", "2")
 
 
-@pytest.mark.parametrize("at", ["pathlib:Path", "os:mkdir", "toys:Path"])
-def test_a_studys_names_do_not_lead_to_installed_functions(at):
-    run_inline({}, seeds=1)
-    (path,) = Path("study").glob("requests/*/request.json")
-    places = json.loads(path.read_text())["whereabouts"] | {"envs": {"Walk": {"at": at, "settings": {"path": "made"}}}}
+@pytest.mark.parametrize(
+    "place",
+    [
+        *({"at": at, "settings": {"path": "made"}} for at in ("pathlib:Path", "os:mkdir", " os:mkdir ", "toys:Path")),
+        {"at": "CartPole-v1", "settings": {"features": "os:getpid"}},
+        {"at": "CartPole-v1", "axes": {"features": "os:getpid"}},
+    ],
+)
+def test_a_studys_names_do_not_lead_to_installed_functions(place):
     with pytest.raises(UsageError, match="not your own code"):
-        Whereabouts(**places).environment("Walk", {}, None)
+        Whereabouts(envs={"Walk": place}).environment("Walk", {}, None)
     assert not Path("made").exists()

@@ -30,7 +30,7 @@ def named(name: str) -> Callable[..., gymnasium.Env] | Env:
             env_id = full
             arguments = {key: int(text) if text.isdigit() else text for key, text in short.groupdict().items()}
     if module:
-        found = getattr(load(module.removesuffix(".py"), f"env {name}"), env_id, None)
+        found = getattr(load(module, f"env {name}"), env_id, None)
         if callable(found) or isinstance(found, Env):
             return found
     elif env_id not in gymnasium.registry and importlib.util.find_spec("mo_gymnasium"):

@@ -57,6 +57,7 @@ def only_importing() -> Iterator[None]:
 
 
 def load(module: str, purpose: str) -> ModuleType:
+    module = module.removesuffix(".py")
     if module == script_module() and is_users("__main__"):
         return sys.modules["__main__"]
     try:
@@ -75,7 +76,7 @@ def find(reference: str, kind: str) -> Any:
     module, _, name = reference.strip().rpartition(":")
     if not module:
         raise UsageError(f"{kind} {reference!r} must be written as module:name")
-    found = _attribute(load(module.removesuffix(".py"), f"{kind} {reference}"), name)
+    found = _attribute(load(module, f"{kind} {reference}"), name)
     if found is None:
         raise UsageError(f"{kind} {reference} is missing: the module {module} has no {name}")
     return found
@@ -89,7 +90,7 @@ def find_stored(reference: str | None, kind: str, hint: str, base: type | None =
         found = find(reference, kind)
     except UsageError as error:
         raise UsageError(f"{error}; or {hint}") from None
-    module, _, name = reference.rpartition(":")
+    module, _, name = reference.strip().rpartition(":")
     # A function that the user's module merely imported is not theirs; an object that it built is.
     home = found.__module__ if inspect.isroutine(found) or isinstance(found, type) else load(module, kind).__name__
     if not (base and isinstance(found, type) and issubclass(found, base)) and ("." in name or not is_users(home)):

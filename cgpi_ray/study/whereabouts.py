@@ -55,19 +55,18 @@ class Whereabouts(Settings):
     def environment(self, name: str, definition: dict[str, Any], given: str | None) -> Environment:
         """`given` says where it is now. It may be the whole recipe, or only what the stored settings apply to."""
         place, hint = self.envs.get(name, {"at": name}), "give --env MODULE:NAME"
-        settings, axes = dict(place.get("settings", {})), place.get("axes", {})
         self._reach()
-        if given and isinstance(named(given), Env):
-            settings = {}
+        is_whole = given and isinstance(named(given), Env)
+        settings = ({} if is_whole else place.get("settings", {})) | place.get("axes", {})
         if "features" in settings:
             settings["features"] = self._find(settings["features"], "features function", hint)
-        env = Environment(Env(given or self._env(place["at"], hint), **settings | axes))
+        env = Environment(Env(given or self._env(place["at"], hint), **settings))
         if env.definition != definition:
             raise UsageError(f"env {env.name} no longer behaves as it did when these agents were trained")
         return env
 
     def _env(self, at: str | None, hint: str) -> Any:
-        module, _, name = (at or "").rpartition(":")
+        module, _, name = (at or "").strip().rpartition(":")
         if at and not (module and hasattr(load(module, f"env {at}"), name)):
             return at  # a Gymnasium id
         return self._find(at, "environment", hint, gymnasium.Env)

@@ -94,6 +94,8 @@ class Sweep:
             flags = read_flags(self.name, argv)
             sweep = self._as_in_the_paper() if flags.paper else self
             axes = {**sweep.space, **flags.axes} if flags.axes else sweep.space
+            if "steps" in flags.fields:
+                flags.fields.setdefault("tuning_steps", None)
             if "methods" in flags.fields:
                 flags.fields["methods"] = _with_declared(flags.fields["methods"], sweep.methods)
             resized = flags.axes or _BUDGET_FIELDS & flags.fields.keys()

@@ -3,27 +3,19 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 from cgpi_ray.cluster.address import require_reachable
-from cgpi_ray.envs.environment import Environment
-from cgpi_ray.envs.recipe import Env
-from cgpi_ray.envs.tasks import source_tasks, target_tasks
 from cgpi_ray.settings.budget import Budget, Machines, require_table_fits
 from cgpi_ray.settings.errors import UsageError
-from cgpi_ray.settings.hyperparameters import Hyperparameters
 from cgpi_ray.settings.places import lasting, slug
 from cgpi_ray.settings.space import (
     MAX_CONFIGURATIONS,
     Space,
     checked_space,
-    grid,
     grid_size,
     has_ranges,
-    is_owned,
-    label,
     landmarks,
     owned_by,
 )
@@ -32,12 +24,13 @@ from cgpi_ray.study.origin import launch
 from cgpi_ray.study.request import Problem, Request
 from cgpi_ray.study.stages import stages
 from cgpi_ray.study.whereabouts import Whereabouts, method_digests
+from cgpi_ray.sweep.problems import environments, largest_settings, problem_of
 from cgpi_ray.sweep.rehearsal import rehearse
 from cgpi_ray.sweep.shipment import Kit, Shipment
 from cgpi_ray.transfer.choice import added_methods, chosen_methods, chosen_references
 from cgpi_ray.transfer.methods import THE_SIX
-from cgpi_ray.usfa.memory import require_memory, training_bytes
-from cgpi_ray.usfa.networks import MLP, Network, kind_of, require_applicable, users_network
+from cgpi_ray.usfa.memory import training_bytes
+from cgpi_ray.usfa.networks import MLP, users_network
 
 MAX_AGENTS = 100_000
 _MAX_NAME = 200
@@ -72,8 +65,8 @@ class Order:
         methods = chosen_methods(fields["methods"], owned_by("method", axes)) | chosen_references(fields["references"])
         methods, network = added_methods(methods), users_network(fields["network"])
         folder = Folder(lasting(_out(name, fields["out"])))
-        envs, recipes = _environments(fields["env"], owned_by("env", axes))
-        problems = [_problem(name, env, space, network, fields) for name, env in envs.items()]
+        envs, recipes = environments(fields["env"], owned_by("env", axes))
+        problems = [problem_of(name, env, space, network, fields) for name, env in envs.items()]
         if machines.gpu_share and all(problem.network == MLP for problem in problems):
             raise UsageError("gpu_share is for torch networks; the MLP trains on the CPU")
         request = Request(
@@ -91,7 +84,9 @@ class Order:
             raise UsageError(
                 f"the sweep has {agents:,} agents and the limit is {MAX_AGENTS:,}; use fewer configurations or seeds"
             )
-        largest = max(training_bytes(env, settings) for env in envs.values() for settings in _largest(env, space))
+        largest = max(
+            training_bytes(env, settings) for env in envs.values() for settings in largest_settings(env, space)
+        )
         shipments = {
             problem.name: shipped(Kit(envs[problem.name], network, methods), problem, machines) for problem in problems
         }
@@ -137,45 +132,3 @@ def _out(name: str, out: Any) -> Path:
     if not isinstance(out, str | os.PathLike) or not os.fspath(out).strip():
         raise UsageError(f"out must name a folder; got {out!r}")
     return Path(out)
-
-
-def _environments(given: Any, axes: Space) -> tuple[dict[str, Environment], dict[str, tuple[Any, dict[str, Any]]]]:
-    """One for each combination of the env axes, as returns on different environments cannot be ranked together."""
-    envs, recipes = {}, {}
-    for each, values in product(given if isinstance(given, list | tuple) else [given], grid(axes)):
-        env = Environment(Env(each, **values))
-        shown = {name: value for name, value in Env(each).arguments.items() if isinstance(value, str | int | float)}
-        name = f"{env.name} {label(shown | values)}" if shown or values else env.name
-        if name in envs:
-            raise UsageError(f"env lists {name} twice; tell variants apart by an argument, or an axis like env.horizon")
-        envs[name], recipes[name] = env, (each, values)
-    if not envs:
-        raise UsageError("env is empty")
-    return envs, recipes
-
-
-def _largest(env: Environment, space: Space) -> list[Hyperparameters]:
-    axes = {name: values for name, values in landmarks(space).items() if not is_owned(name)}
-    last = {name: values[-1] for name, values in axes.items()}
-    return [env.defaults.changed(last | {"hidden": hidden}) for hidden in axes.get("hidden", [env.defaults.hidden])]
-
-
-def _problem(name: str, env: Environment, space: Space, network: Network | None, fields: Mapping[str, Any]) -> Problem:
-    sources = source_tasks(fields["sources"], env.d, env.goals)
-    targets, kind = target_tasks(fields["targets"], env.d, env.goals), kind_of(env, network)
-    require_applicable(kind, {name: values[-1] for name, values in landmarks(space).items()})
-    for settings in _largest(env, space):
-        require_memory(env, settings)
-    problem = Problem(
-        name=name,
-        env=env.definition,
-        sources=sources.tolist(),
-        lowest_rewards=env.lowest_rewards(sources).tolist(),
-        targets=targets.tolist(),
-        defaults=env.defaults,
-        space=space,
-        network=kind,
-    )
-    env.require_ending()
-    env.require_floors_hold(sources)
-    return problem

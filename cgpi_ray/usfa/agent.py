@@ -130,6 +130,10 @@ def train(
     network = configured(kind, network, settings)
     if not network and device != "cpu":
         raise UsageError("the MLP trains on the CPU; device is for torch networks")
+    try:
+        torch.zeros(1, device=device)
+    except (AssertionError, RuntimeError) as error:
+        raise UsageError(f"torch cannot use the device {device!r}: {error}") from None
     learner = Learner(
         environment,
         tasks,
