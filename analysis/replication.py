@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 from claims import Agents, verdict
 
+from cgpi_ray import differences
 from cgpi_ray.envs.tasks import target_tasks, task_columns
 from cgpi_ray.report import training_figures, transfer_figures
 from cgpi_ray.report.sections import estimate_text
@@ -92,6 +93,13 @@ print_table(
         for env, each in agents.items()
     },
 )
+stratified = {
+    env: differences(results.agent_scores.dropna(subset="score"), [("CGPI-T", "GPI-S")], "stratified").query(
+        "metric == 'iqm'"
+    )
+    for env, results in plain.items()
+}
+print_table("CGPI-T's gain, stratified, over", {env: texts(table, "versus", "+") for env, table in stratified.items()})
 gains = both.differences.query(f"{IQM} and config != versus_config")
 print_table("Method", {"IQM gain from constrained training": texts(gains, "method", "+")})
 print(
