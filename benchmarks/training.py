@@ -86,4 +86,5 @@ def main():
                 *(f"{key}={'x'.join(map(str, value)) if key == 'hidden' else value}" for key, value in changes.items()),
             ]
         )
+        name = name.replace(" network=training:TorchMlp", ", the same MLP as a user's torch network")
         row(name, f"{plain:,.0f}", f"{tuned:,.0f}", f"{tuned / plain:.1f}×")

@@ -21,6 +21,7 @@ from cgpi_ray.envs.environment import Environment
 from cgpi_ray.envs.room.task import Room
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 from cgpi_ray.sweep.order import Order
+from cgpi_ray.usfa.feature_network import _interleaved
 from cgpi_ray.usfa.frames import FrameReplay
 from cgpi_ray.usfa.learner import Learner
 from cgpi_ray.usfa.networks import configured, kind_of, with_settings
@@ -103,6 +104,13 @@ def test_the_update_equals_the_method_as_written(env):
                 target.load_state_dict(online.state_dict())
     for name, expected in online.weights().items():
         assert np.linalg.norm(learner.weights()[name] - expected) <= 0.02 * np.linalg.norm(expected - initial[name])
+
+
+def test_frames_are_stacked_as_channels():
+    frames = np.random.default_rng(0).integers(256, size=(2, 4, 5, 7, 3), dtype=np.uint8)
+    np.testing.assert_allclose(
+        _interleaved(frames), np.concatenate(frames.swapaxes(0, 1), axis=3) / 127.5 - 1, atol=1e-6
+    )
 
 
 def test_the_cnn_sees_each_stack_once(monkeypatch):

@@ -18,6 +18,7 @@ FIELDS = {"samples": 5, "round_size": 2, "steps": 100, "seeds": 1, "targets": "c
 
 
 def test_tunes_spaces():
+    assert checked_space({"hidden": tune.choice([64, 32])}) == {"hidden": [(32,), (64,)]}
     space = checked_space(SPACE | {"gamma": tune.quniform(0.5, 0.9, 0.1), "epsilon": tune.grid_search([0.2, 0.1])})
     assert {name: axis if isinstance(axis, list) else str(axis) for name, axis in space.items()} == {
         "lr": "1e-4 to 0.1 (log)",

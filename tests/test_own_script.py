@@ -40,6 +40,10 @@ def test_a_script_that_defines_everything():
     assert "GIF" in cgpi("render", "study", "--env", "moved:ENV", "--network", "moved:Net", "--steps", "2")
 
 
+def test_the_worked_example_finds_the_package_whose_name_it_has():
+    assert "fruit-tree-v0: 8 configurations from Optuna" in run("--dry-run", script=ROOT / "sweeps/mo_gymnasium.py")
+
+
 @pytest.mark.parametrize(
     "place",
     [

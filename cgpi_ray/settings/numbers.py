@@ -45,7 +45,7 @@ def typed(text: str) -> Any:
         return tuple(map(int, text.split("x")))
     try:
         return _WORDS[text] if text in _WORDS else ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError, TypeError):
         return text
 
 

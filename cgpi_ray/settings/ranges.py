@@ -40,11 +40,11 @@ def from_tune(name: str, given: Any) -> Any:
     if isinstance(given, Mapping):
         if given.keys() == Range.model_fields.keys():
             return Range(**given)
-        return list(given["grid_search"]) if "grid_search" in given else given
+        return _choices(name, given["grid_search"]) if "grid_search" in given else given
     if not type(given).__module__.startswith("ray.tune."):
         return given
     if hasattr(given, "categories"):
-        return list(given.categories)
+        return _choices(name, given.categories)
     sampler = given.get_sampler()
     step = getattr(sampler, "q", None)
     kind = str(sampler.get_sampler() if step else sampler)
@@ -58,3 +58,8 @@ def from_tune(name: str, given: Any) -> Any:
     whole = type(given).__name__ == "Integer"
     high = given.upper - (whole and step in (None, 1))  # as in Tune, randint leaves out its upper end
     return Range.checked(low=given.lower, high=high, log=kind == "LogUniform", whole=whole, step=step)
+
+
+def _choices(name: str, values: Any) -> list[Any]:
+    """In a choice, a bare width can only be a whole network."""
+    return [(value,) if name == "hidden" and isinstance(value, int) else value for value in values]

@@ -16,7 +16,9 @@ from cgpi_ray.settings.numbers import Count
 _TASK_UNITS = 16
 _CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
 """Channels, kernel and stride, as in Mnih et al."""
-_SMALLEST_FRAME, _COLOURS = 36, 3
+_SMALLEST_FRAME = 36
+_STACK, _COLOURS = 4, 3
+"""Constants, so that the loop over a pixel unrolls."""
 _SCALE, _ONE = np.float32(2 / 255), np.float32(1)
 
 
@@ -32,22 +34,24 @@ def _mlp(*sizes: int) -> nn.Sequential:
 @njit(cache=True)
 def _interleaved(frames: np.ndarray) -> np.ndarray:
     """(N, height, width, stack × 3) in [-1, 1]. In torch, this took as long as all the rest of an update."""
-    count, stack, height, width, _ = frames.shape
-    planes = frames.reshape(count, stack, height * width, _COLOURS)
-    pixels = np.empty((count, height * width, stack, _COLOURS), np.float32)
+    count, _, height, width, _ = frames.shape
+    planes = frames.reshape(count, _STACK, height * width * _COLOURS)
+    pixels = np.empty((count, height * width * _STACK * _COLOURS), np.float32)
     for n in range(count):
+        source, row = planes[n], pixels[n]
         for place in range(height * width):
-            for frame in range(stack):
+            for frame in range(_STACK):
                 for colour in range(_COLOURS):
-                    pixels[n, place, frame, colour] = np.float32(planes[n, frame, place, colour]) * _SCALE - _ONE
-    return pixels.reshape(count, height, width, stack * _COLOURS)
+                    value = np.float32(source[frame, place * _COLOURS + colour])
+                    row[(place * _STACK + frame) * _COLOURS + colour] = value * _SCALE - _ONE
+    return pixels.reshape(count, height, width, _STACK * _COLOURS)
 
 
 class _Cnn(nn.Module):
     def __init__(self, shape: Sequence[int], latent: int) -> None:
         super().__init__()
         stack, height, width, colours = shape
-        if min(height, width) < _SMALLEST_FRAME or colours != _COLOURS:
+        if min(height, width) < _SMALLEST_FRAME or (stack, colours) != (_STACK, _COLOURS):
             raise UsageError(
                 f"the CNN needs RGB frames of at least {_SMALLEST_FRAME} pixels a side; got {tuple(shape[1:])}"
             )
