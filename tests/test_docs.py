@@ -25,7 +25,7 @@ def test_the_python_references_examples_run(capsys):
 @pytest.mark.parametrize(
     ("page", "words"),
     [
-        ("../README.md", "midpoint over GPI-S"),
+        ("../README.md", "<td>midpoint</td>"),
         ("environments.md", "On Market"),
         ("methods.md", "cautious trust=0.75 over CGPI-T"),
         ("networks.md", "network.width=128"),
