@@ -34,7 +34,7 @@ def named(name: str) -> Callable[..., gymnasium.Env] | Env:
         if callable(found) or isinstance(found, Env):
             return found
     elif env_id not in gymnasium.registry and importlib.util.find_spec("mo_gymnasium"):
-        load("mo_gymnasium", f"env {name}")
+        importlib.import_module("mo_gymnasium")  # not `load`: the running script may have this name
     try:
         spec = self_contained(gymnasium.spec(env_id))
     except gymnasium.error.Error as error:
