@@ -82,17 +82,15 @@ class Parcel:
 class Trainer:
     def __init__(self, job: Job, *, gpu: bool = False) -> None:
         run, kit = job.run, job.shipment.open()
-        self._job, self._env, self._sources = job, kit.env, np.array(run.sources)
-        self._network = configured(run.network, kit.network, run.hyperparameters)
-        self._lowest = None if job.lowest_rewards is None else np.array(job.lowest_rewards)
+        self._job, self._kit = job, kit
         self.learner = Learner(
-            self._env,
-            self._sources,
+            kit.env,
+            np.array(run.sources),
             run.hyperparameters,
             seed=run.seed,
             fork=run.fork,
-            lowest_rewards=self._lowest,
-            network=self._network,
+            lowest_rewards=None if job.lowest_rewards is None else np.array(job.lowest_rewards),
+            network=configured(run.network, kit.network, run.hyperparameters),
             device=_device(gpu),
         )
         self._chunks: dict[int, str] = {}
@@ -134,10 +132,8 @@ class Trainer:
             parcel.chunks[name] = data
 
     def _measure(self, parcel: Parcel, step: int) -> None:
-        learner, weights, gamma = self.learner, self.learner.weights(), self._job.run.hyperparameters.gamma
-        returns = Player(
-            predictor_of(weights, self._network), self._env, self._sources, self._lowest, gamma
-        ).source_returns()
+        learner, weights = self.learner, self.learner.weights()
+        returns = player_of(self._kit, self._job.run, [weights], self._job.lowest_rewards).source_returns()
         parcel.curve[step] = {
             "source_returns": returns,
             "updates": learner.updates,

@@ -1,7 +1,5 @@
 """Replay for learned features. It stores each frame once, and the goal and noise in place of z, as w̃ moves."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from cgpi_ray.envs.environment import Environment
@@ -11,12 +9,12 @@ from cgpi_ray.usfa.model import Weights, prefixed, under
 from cgpi_ray.usfa.replay import Minibatch, Replay
 
 CHUNK_STEPS = 256
-_RECORDS = "age", "goal", "noise", "action", "reward", "terminated"
 
 
 class FrameReplay(Replay):
     """Step t keeps the newest frame of its s. That of its s' is step t + 1's, unless t is the last of an episode."""
 
+    _RECORDS = "age", "goal", "noise", "action", "reward", "terminated"
     _model: FeatureModel
 
     def __init__(self, env: Environment, settings: Hyperparameters, model: FeatureModel) -> None:
@@ -89,9 +87,6 @@ class FrameReplay(Replay):
     def load_chunk(self, index: int, arrays: Weights) -> None:
         self._frames[index * CHUNK_STEPS % len(self._frames) :][: len(arrays["frames"])] = arrays["frames"]
         self._last_frames |= {int(step): frame.copy() for step, frame in under("last.", arrays).items()}
-
-    def _records(self) -> Iterator[tuple[str, np.ndarray]]:
-        return ((name, getattr(self, name)) for name in _RECORDS)
 
     def state(self) -> Weights:
         return super().state() | prefixed("replay.tail.", self.chunk(self.live_chunks().stop))

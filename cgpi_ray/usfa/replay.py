@@ -1,6 +1,5 @@
 """The replay buffer."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +33,8 @@ def _claim_stale(fresh: np.ndarray, slots: np.ndarray) -> np.ndarray:
 
 class Replay:
     """A ring of transitions with their policy vectors, and a cache of the target network's output for each."""
+
+    _RECORDS: tuple[str, ...] = "obs", "next_obs", "z", "action", "phi", "terminated"
 
     def __init__(self, env: Environment, settings: Hyperparameters, model: Model) -> None:
         size, policies = settings.replay_size, settings.policy_samples
@@ -77,16 +78,13 @@ class Replay:
     def forget_targets(self) -> None:
         self._fresh[:] = False
 
-    def _records(self) -> Iterator[tuple[str, np.ndarray]]:
-        return ((name, getattr(self, name)) for name in ("obs", "next_obs", "z", "action", "phi", "terminated"))
-
     def state(self) -> Weights:
         """What a checkpoint keeps. The cache refills to the same bits."""
-        return {f"replay.{name}": array.copy() for name, array in self._records()}
+        return {f"replay.{name}": getattr(self, name).copy() for name in self._RECORDS}
 
     def restore(self, state: Weights) -> None:
-        for name, array in self._records():
-            array[...] = state[f"replay.{name}"]
+        for name in self._RECORDS:
+            getattr(self, name)[...] = state[f"replay.{name}"]
         self.forget_targets()
 
     def live_chunks(self) -> range:
