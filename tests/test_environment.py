@@ -45,7 +45,7 @@ def test_a_wrapper_around_a_built_in_is_not_bypassed():
     def doubled():
         return TransformReward(gymnasium.make("cgpi_ray/Scavenger-v0", d=2), lambda phi: 2 * phi)
 
-    agent = cgpi_ray.train("scavenger-2", steps=10)
+    agent = cgpi_ray.train("scavenger-2", steps=10, learning_starts=10)
     plain, wrapped = (cgpi_ray.evaluate(agent, env, ["GPI-S"])["episode_return"] for env in ("scavenger-2", doubled))
     assert plain.any()
     assert (wrapped == 2 * plain).all()

@@ -134,4 +134,4 @@ def test_torchs_threads_are_restored():
 )
 def test_errors_name_the_argument(arguments, message):
     with pytest.raises(UsageError, match=message):
-        cgpi_ray.evaluate(**{"psi": cgpi_ray.train(Walk, steps=1), "env": Walk} | arguments)
+        cgpi_ray.evaluate(**{"psi": cgpi_ray.train(Walk, steps=1, learning_starts=1), "env": Walk} | arguments)

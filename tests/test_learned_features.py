@@ -53,7 +53,7 @@ def test_replay_gives_back_whole_stacks_also_from_its_chunks(size, more, seed):
         obs, age = (np.full((4, 1), -step - 2), 0) if terminated or truncated else (following, age + 1)
     for index in replay.live_chunks():
         restored.load_chunk(index, chunks[index])
-    restored.restore(replay.state() | {"steps": steps})
+    restored.restore(replay.state(steps) | {"steps": steps})
     obs, following, terminated = map(np.array, zip(*(stored[slot] for slot in range(size)), strict=True))
     for each in (replay, restored):
         ours = each.stacks(np.arange(size))

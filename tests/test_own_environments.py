@@ -228,7 +228,7 @@ def test_state_that_outlives_a_reset_is_refused():
 
 
 def test_a_reward_below_its_floor_is_caught_in_evaluation_too():
-    agent = cgpi_ray.train(Walk, steps=10)
+    agent = cgpi_ray.train(Walk, steps=10, learning_starts=10)
     with pytest.raises(UsageError, match="below its floor"):
         cgpi_ray.evaluate(agent, Env(Walk, lowest_rewards=-0.1), ["GPI-S"])
 
@@ -282,7 +282,7 @@ def test_resuming_is_exact(env):
 
 
 def test_episodes_that_share_a_global_generator_do_not_disturb_each_other():
-    agent = cgpi_ray.train(GloballySeeded, steps=10)
+    agent = cgpi_ray.train(GloballySeeded, steps=10, learning_starts=10)
     few, many = (cgpi_ray.evaluate(agent, GloballySeeded, ["GPI-S"], [1, 1], episodes) for episodes in (1, 3))
     assert few["episode_return"][0] == many["episode_return"][0]
 

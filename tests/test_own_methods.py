@@ -44,7 +44,9 @@ def test_a_method_that_overwrites_its_arrays_harms_nothing():
         values.target[:] = values.sources[:] = values.source_psi[:] = 0
         return scores
 
-    table = cgpi_ray.evaluate(cgpi_ray.train(Walk, steps=10), Walk, [vandal, "GPI-S"]).set_index("method")
+    table = cgpi_ray.evaluate(cgpi_ray.train(Walk, steps=10, learning_starts=10), Walk, [vandal, "GPI-S"]).set_index(
+        "method"
+    )
     assert table.loc["vandal", "episode_return"].tolist() == table.loc["GPI-S", "episode_return"].tolist()
 
 

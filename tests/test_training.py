@@ -4,6 +4,7 @@ import random
 import numpy as np
 import pytest
 import torch
+from inline import run_inline
 from toys import RandomMdp, Walk
 
 import cgpi_ray
@@ -37,7 +38,7 @@ def autograd_training(env, sources, settings, weights, steps, fork):
         replay[step % settings.replay_size] = obs, z, action, torch.tensor(phi).float(), following.copy(), terminated
         episode += terminated or truncated
         obs = (world.reset(seed=episode_seed(0, episode))[0] if terminated or truncated else following).copy()
-        if len(replay) < settings.replay_size:
+        if step + 1 < (settings.learning_starts or settings.replay_size):
             continue
         errors, violations = [], []
         for state, z, action, phi, following, terminated in (replay[slot] for slot in draws.minibatch[step]):
@@ -76,6 +77,8 @@ def autograd_training(env, sources, settings, weights, steps, fork):
         ("scavenger-2", None, {"batch_size": 16, "replay_size": 1}),
         (Walk, "cube", {"hidden": 37, "policy_samples": 3, "gamma": 0.5}),
         (TERMINATING, None, {"hidden": "20x65x7x30", "policy_samples": 7, "epsilon": 0.5}),
+        (Walk, None, {"replay_size": 1000, "learning_starts": 3}),
+        (Walk, None, {"learning_starts": 25}),
         ("scavenger-4", None, {"batch_size": 1, "constraint": 0.1}),
         ("reacher", None, {"constraint": 5, "hidden": "32x32"}),
         (TERMINATING, "signed-one-hot", {"constraint": 1, "hidden": "24x24x24"}),
@@ -96,6 +99,39 @@ def test_the_tuned_update_equals_autograd_over_several_target_copies(env, source
             (gradient, parameter.grad, 0),
         ):
             assert np.linalg.norm(ours[name] - theirs.numpy()) < 1e-3 * np.linalg.norm(theirs.numpy() - start)
+
+
+def test_before_the_buffer_is_full_only_filled_slots_are_sampled_and_stored():
+    env = Environment(Walk)
+    settings = env.defaults.changed({"replay_size": 600, "learning_starts": 5, "batch_size": 4000, "hidden": 4})
+    slots = np.concatenate([draw_block(0, block, np.eye(2), 4, settings).minibatch for block in range(4)])
+    filled = np.minimum(np.arange(1, 1025), 600)
+    assert (slots.max(axis=1) < filled).all()
+    np.testing.assert_allclose(slots.mean(axis=1) + 0.5, filled / 2, rtol=0.05)
+
+    straight, first, resumed = (Learner(env, np.eye(2), settings.changed({"batch_size": 2}), seed=0) for _ in range(3))
+    first.train_until(40)
+    assert (len(first.state()["replay.obs"]), first.updates) == (40, 36)
+    resumed.restore(unpack(pack(first.state())))
+    for learner in (straight, resumed):
+        learner.train_until(700)
+    assert pack(resumed.state()) == pack(straight.state())
+
+
+@pytest.mark.parametrize(
+    ("space", "fields", "message"),
+    [
+        ({"replay_size": [32, 301]}, {}, r"step 301 \(replay_size.* and steps is 300"),
+        ({"learning_starts": 200, "lr": [1e-3, 1e-2]}, {"tuning_steps": 199}, "and tuning_steps is 199"),
+        ({"replay_size": None}, {}, "step 2,048"),
+    ],
+)
+def test_a_budget_without_an_update_is_refused(space, fields, message):
+    with pytest.raises(UsageError, match=message):
+        run_inline(space, **fields)
+    with pytest.raises(UsageError, match="no update would be made"):
+        cgpi_ray.train(Walk, steps=2047)
+    assert run_inline({"replay_size": 10_000, "learning_starts": 300}, seeds=1).results.curves["loss"].notna().all()
 
 
 def test_draws_follow_the_method():

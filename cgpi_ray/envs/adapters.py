@@ -71,6 +71,13 @@ def _require_few(actions: int) -> None:
         raise UsageError(f"that is {actions:,} actions and the limit is {MAX_ACTIONS:,}; list fewer in action_grid")
 
 
+class KeptOpen(gymnasium.Wrapper):
+    """Around the one instance that a factory returns every time, which others may still be using."""
+
+    def close(self) -> None:
+        pass
+
+
 class FeatureReward(gymnasium.Wrapper):
     def __init__(self, env: gymnasium.Env, features: Callable[..., Any]) -> None:
         super().__init__(env)
@@ -88,9 +95,9 @@ class FeatureReward(gymnasium.Wrapper):
         self._obs = copy.deepcopy(obs) if "obs" in self._wanted else None
 
     def reset(self, **options: Any) -> tuple[Any, dict]:
-        obs, info = self.env.reset(**options)
-        self._remember(obs)
-        return obs, info
+        result = self.env.reset(**options)
+        self._remember(result[0])
+        return result
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict]:
         obs, reward, terminated, truncated, info = self.env.step(action)

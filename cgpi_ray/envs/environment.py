@@ -1,7 +1,7 @@
 """What the rest of the package knows about an environment, however the user named it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -11,13 +11,14 @@ from gymnasium.spaces import Box
 from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
 from cgpi_ray.envs import probing
-from cgpi_ray.envs.batch import Batch, BuiltIn, GymnasiumBatch
+from cgpi_ray.envs.batch import Batch, BuiltIn, GymnasiumBatch, WatchedBatch
+from cgpi_ray.envs.checks import StepChecker
 from cgpi_ray.envs.floors import NoFloorError, Watch, given_box, users_lowest
 from cgpi_ray.envs.goals import Goals
 from cgpi_ray.envs.maker import Maker, layers_of
 from cgpi_ray.envs.observations import Observations
 from cgpi_ray.envs.recipe import EnvLike
-from cgpi_ray.envs.seeding import borrowed_generators, global_state
+from cgpi_ray.envs.seeding import borrowed_generators
 from cgpi_ray.settings.digest import code_digest
 from cgpi_ray.settings.errors import MisbehaviourError, UsageError, described
 from cgpi_ray.settings.hyperparameters import Hyperparameters
@@ -32,8 +33,8 @@ class Environment:
     def __init__(self, env: EnvLike) -> None:
         self.make = Maker(env)
         try:
-            with self._probe() as first:
-                self._read(self.make.fit(first))
+            with borrowed_generators(), ExitStack() as instances:
+                self._read(self.make.fit(self.make()), instances)
         except UsageError:
             raise
         except Exception as error:
@@ -44,11 +45,13 @@ class Environment:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_two_rollouts"}
 
-    def _read(self, probe: Any) -> None:
+    def _read(self, probe: Any, instances: ExitStack) -> None:
+        instances.callback(probe.close)
         core, layers = probe.unwrapped, list(layers_of(probe))
         self.name, self.goals, self._settings = self.make.name, self.make.goals, self.make.settings
         self.actions = int(probe.action_space.n)
         self.observations = Observations(probe.observation_space, as_given=bool(self.goals))
+        self.checker = StepChecker(self.name, self.observations)
         limits = [layer._max_episode_steps for layer in layers if isinstance(layer, TimeLimit)]
         self.horizon: int | None = min(limits, default=None)
         # A user's subclass or wrapper may change what a step does, which a native batch would miss.
@@ -66,18 +69,22 @@ class Environment:
             return
         self.defaults = core.chosen if isinstance(core, BuiltIn) else Hyperparameters()
 
-        before = global_state()
-        obs, phi = self.observations.array(probe.reset(seed=0)[0]), np.asarray(probe.step(0)[1])
-        self.instances = _INSTANCES if global_state() == before else 1
-        """How many episodes may be played side by side."""
-        if obs.size != self.observations.size:
-            raise UsageError(f"env {self.name} gave an observation of shape {obs.shape}: correct its observation_space")
+        self.checker.reset(probe, 0)
+        phi = self.checker.step(probe, 0)[1]
         if phi.ndim != 1 or not phi.size:
             raise UsageError(
                 f"env {self.name} must give the feature vector φ as its reward, and gave {phi.tolist()}: "
                 "supply φ with cgpi_ray.Env(env, features=lambda next_obs, reward: [...])"
             )
-        self.d, self._box = len(phi), None
+        self.d, self._box, self.instances = len(phi), None, _INSTANCES
+        """How many episodes may be played side by side."""
+        if not self.is_ours:
+            other = instances.enter_context(self.make())
+            if is_single := other.unwrapped is core:
+                instances.pop_all()
+                self.make.keep_open()
+            if is_single or probing.share_state(self.checker, probe, other):
+                self.instances = 1
         if "reward_bounds" in self._settings:
             self._box = given_box(self._settings["reward_bounds"], self.d)
         elif probe.has_wrapper_attr("reward_space") and "features" not in self._settings:
@@ -90,7 +97,14 @@ class Environment:
         return core
 
     def batch(self) -> Batch:
-        return self._built_in().batch() if self._native else GymnasiumBatch(self.make, self.observations.array)
+        if self._native:
+            return self._built_in().batch()
+        return (WatchedBatch if self.is_doubted else GymnasiumBatch)(self.make, self.checker)
+
+    @property
+    def is_doubted(self) -> bool:
+        """Whether it is the user's, and its episodes can be played again to check it."""
+        return not self.is_ours and (not self.goals or self.goals.exact)
 
     def lowest_rewards(self, sources: np.ndarray) -> np.ndarray:
         """r_min (sources,): the lowest reward that one step can give on each source."""
@@ -113,7 +127,7 @@ class Environment:
     def require_ending(self) -> None:
         if not self.horizon:
             with self._probe() as env:
-                if not probing.always_ends(env):
+                if not probing.always_ends(self.checker, env):
                     raise self.endless()
 
     def require_floors_hold(self, sources: np.ndarray) -> None:
@@ -153,7 +167,7 @@ class Environment:
     def _rollouts(self, count: int) -> list[probing.Rollout]:
         steps = _FINGERPRINT_FRAMES * self.goals.exact if self.goals else _FINGERPRINT_STEPS
         with self._probe() as env:
-            return [probing.rollout(self.name, env, self.observations, steps) for _ in range(count)]
+            return [probing.rollout(self.checker, env, steps) for _ in range(count)]
 
     @contextmanager
     def _probe(self) -> Iterator[gymnasium.Env]:

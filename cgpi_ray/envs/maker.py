@@ -10,8 +10,9 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import FrameStackObservation, PassiveEnvChecker, TimeLimit
 
-from cgpi_ray.envs.adapters import FeatureReward, NumberedActions, action_table
+from cgpi_ray.envs.adapters import FeatureReward, KeptOpen, NumberedActions, action_table
 from cgpi_ray.envs.goals import Goals
+from cgpi_ray.envs.mujoco_log import redirecting_mujoco_warnings
 from cgpi_ray.envs.names import named, self_contained
 from cgpi_ray.envs.recipe import SETTINGS, Env, EnvLike
 from cgpi_ray.settings.digest import code_digest
@@ -55,7 +56,7 @@ class Maker:
             gymnasium.registry.setdefault(self._spec.id, self._spec)
 
     def __call__(self, **arguments: Any) -> gymnasium.Env:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), redirecting_mujoco_warnings():
             warnings.filterwarnings("ignore", ".*precision lowered")
             env = self._factory(**self._arguments | arguments)
         if not isinstance(env, gymnasium.Env):
@@ -96,6 +97,10 @@ class Maker:
         if self.goals:
             self._wrappers.append(partial(FrameStackObservation, stack_size=self.goals.stack))
         return self._wrapped(first)
+
+    def keep_open(self) -> None:
+        """For a factory that returns one instance every time."""
+        self._wrappers.append(KeptOpen)
 
     def for_rendering(self) -> gymnasium.Env:
         env = self()

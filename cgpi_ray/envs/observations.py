@@ -27,6 +27,7 @@ class Observations:
         """`as_given` keeps a Box's type and values, for a network that reads frames itself."""
         self.space, self.dtype = space, np.dtype(space.dtype if as_given else np.float32)
         parts, self.size = [], 0
+        self._part_sizes = [math.prod(leaf.shape or ()) for leaf in _leaves(space)]
         for leaf in _leaves(space):
             column, *rest = _inputs(leaf)
             parts.append((column + self.size, *rest))
@@ -44,7 +45,10 @@ class Observations:
         """A copy, as a simulator may overwrite its own. A Dict's parts come in the order of their keys."""
         if self.space.shape is not None:
             return np.array(obs, self.dtype)
-        return np.concatenate([np.ravel(leaf) for leaf in leaves_of(obs, self.space)], dtype=np.float32)
+        parts = [np.ravel(leaf) for leaf in leaves_of(obs, self.space)]
+        if (sizes := list(map(len, parts))) != self._part_sizes:
+            raise ValueError(f"its parts hold {sizes} numbers in place of {self._part_sizes}")
+        return np.concatenate(parts, dtype=np.float32)
 
 
 def encode(encoding: Encoding, obs: Any) -> Any:

@@ -32,9 +32,6 @@ def plan_lines(request: Request) -> Iterator[str]:
         if earlier := [each for each in request.evaluations(problem, "reported") if each.step < budget.steps]:
             steps = " / ".join(f"{each.step:,}" for each in earlier)
             yield f"  and the reported agents at steps {steps}, with {counted(earlier[0].episodes, 'episode')}"
-        replay = problem.longest_replay
-        if min(budget.steps, budget.tuning_steps) < replay:
-            yield f"  note: learning starts only at step {replay:,} (replay_size), so some agents stay untrained"
 
 
 def _purpose(stage: Stage) -> str:

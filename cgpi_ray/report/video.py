@@ -9,7 +9,6 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont, ImageOps
 
 from cgpi_ray.envs.environment import Environment
-from cgpi_ray.envs.seeding import seeded_reset
 from cgpi_ray.report.style import INK, look
 from cgpi_ray.settings.numbers import written
 from cgpi_ray.transfer.methods import Method
@@ -24,11 +23,11 @@ def _play(
     act: Callable[[np.ndarray], int], env: Environment, world: gymnasium.Env, target: np.ndarray, episode: int
 ) -> Iterator[float]:
     """The return so far, before the first step and after each."""
-    obs, total, ended = seeded_reset(world, episode, target if env.goals else None), 0.0, False
+    obs, total, ended = env.checker.reset(world, episode, target if env.goals else None), 0.0, False
     yield total
     while not ended:
-        obs, phi, terminated, truncated, _ = world.step(act(env.observations.array(obs)))
-        total, ended = total + float(phi if env.goals else np.asarray(phi) @ target), terminated or truncated
+        obs, phi, terminated, truncated = env.checker.step(world, act(obs))
+        total, ended = total + float(phi if env.goals else phi @ target), terminated or truncated
         yield total
 
 

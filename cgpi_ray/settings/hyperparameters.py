@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from cgpi_ray.settings.errors import Settings, unknown
+from cgpi_ray.settings.errors import Settings, UsageError, optional, unknown
 from cgpi_ray.settings.numbers import Count
 
 
@@ -30,7 +30,9 @@ class Hyperparameters(Settings):
     target_period: Count = 500
     """Updates between copies of the target network."""
     replay_size: Count = Field(default=2048, le=100_000_000)
-    """Transitions kept. Learning starts once that many are stored."""
+    """Transitions kept."""
+    learning_starts: Count | None = optional()
+    """The step of the first update. By default, the one that fills the replay buffer."""
     batch_size: Count = Field(default=32, le=16_384)
     """Transitions an update, drawn with replacement."""
     epsilon: float = Field(default=0.1, ge=0, le=1)
@@ -43,6 +45,19 @@ class Hyperparameters(Settings):
     """The discount."""
     constraint: float = Field(default=0.0, ge=0)
     """The weight of the bounds' loss over the second half of the budget. 0 is plain training."""
+
+    @property
+    def first_update(self) -> int:
+        return self.learning_starts or self.replay_size
+
+    def require_updates(self, steps: int, budget: str = "steps") -> None:
+        """Otherwise an untrained agent would pass for a result."""
+        if steps < self.first_update:
+            cause = "learning_starts" if self.learning_starts else "replay_size, as learning_starts is not set"
+            raise UsageError(
+                f"no update would be made: learning starts at step {self.first_update:,} ({cause}) and {budget} is "
+                f"{steps:,}; raise {budget} or lower learning_starts"
+            )
 
     def plain(self) -> "Hyperparameters":
         return self.model_copy(update={"constraint": 0.0})

@@ -49,8 +49,10 @@ class Problem(Settings):
         return any(landmarks(self.space).get("constraint", []))
 
     @property
-    def longest_replay(self) -> int:
-        return max(landmarks(self.space).get("replay_size", [self.defaults.replay_size]))
+    def latest_starter(self) -> Hyperparameters:
+        """The defaults, with those values of the space that put off the first update the longest."""
+        axes = {name: axis for name, axis in self.space.items() if name in ("replay_size", "learning_starts")}
+        return max(map(self.defaults.changed, grid(axes)), key=lambda settings: settings.first_update)
 
     @cached_property
     def learns_features(self) -> bool:

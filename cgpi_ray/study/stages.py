@@ -73,15 +73,16 @@ def _rungs(problem: Problem, budget: Budget) -> list[tuple[int, int]]:
     count, steps = len(problem.configurations), budget.tuning_steps
     if budget.search != "halving":
         return [(count, steps)]
-    return halving_rungs(count, fork_step(steps) if problem.is_constrained else 0, steps, problem.longest_replay)
+    start = fork_step(steps) if problem.is_constrained else 0
+    return halving_rungs(count, start, steps, problem.latest_starter.first_update)
 
 
-def halving_rungs(count: int, start: int, steps: int, replay_size: int) -> list[tuple[int, int]]:
+def halving_rungs(count: int, start: int, steps: int, first_update: int) -> list[tuple[int, int]]:
     """How many configurations train to which step. Each rung doubles the steps and keeps a third."""
     cuts = int(np.clip(math.log(count + 0.5, _THINNING), 1, _MAX_CUTS))
     stops = {next_measured(start + (steps - start) // 2**cut) for cut in range(1, cuts + 1)}
     # A configuration that has not begun to learn cannot be judged.
-    stops = {stop for stop in stops if max(start, replay_size) < stop < steps} | {steps}
+    stops = {stop for stop in stops if max(start, first_update) < stop < steps} | {steps}
     return [(math.ceil(count / _THINNING**cut), stop) for cut, stop in enumerate(sorted(stops))]
 
 

@@ -117,7 +117,8 @@ def _measure(kit: Kit, problem: Problem, budget: Budget, config: str) -> _Unit:
         count // (_TORCH_SLOWNESS if network else 1) for count in (_WARM_STEPS, _TIMED_STEPS, _TIMED_ENV_STEPS)
     )
     # A short warm-up, and a learning rate that cannot diverge, leave the cost of a step as it is.
-    quick = settings.changed({"replay_size": min(settings.replay_size, warm // 2), "lr": min(settings.lr, 1e-4)})
+    replay_size = min(settings.replay_size, warm // 2)
+    quick = settings.changed({"replay_size": replay_size, "learning_starts": None, "lr": min(settings.lr, 1e-4)})
     learner = Learner(env, sources, quick, seed=0, fork=warm + timed, lowest_rewards=lowest, network=network)
     with closing(learner):
 
@@ -128,7 +129,7 @@ def _measure(kit: Kit, problem: Problem, budget: Budget, config: str) -> _Unit:
         plain = step_seconds()
         constrained = step_seconds() if settings.constraint else plain
         weights, checkpoint = learner.weights(), len(pack(learner.state()))
-        stored = learner.replay.state()
+        stored = learner.replay.state(learner.steps)
     player, six = Player(predictor_of(weights, network), env, sources, lowest, settings.gamma), playable(None)
     player.returns(playable("CGPI-T"), targets[:1], 1)
     curve = _seconds(player.source_returns) * len(curve_steps(budget.steps)) / budget.steps

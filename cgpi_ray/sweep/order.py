@@ -67,6 +67,9 @@ class Order:
         folder = Folder(lasting(_out(name, fields["out"])))
         envs, recipes = environments(fields["env"], owned_by("env", axes))
         problems = [problem_of(name, env, space, network, fields) for name, env in envs.items()]
+        for problem in problems:
+            problem.latest_starter.require_updates(budget.steps)
+            problem.latest_starter.require_updates(budget.tuning_steps, "tuning_steps")
         if machines.gpu_share and all(problem.network == MLP for problem in problems):
             raise UsageError("gpu_share is for torch networks; the MLP trains on the CPU")
         request = Request(

@@ -134,6 +134,8 @@ class Trainer:
     def _measure(self, parcel: Parcel, step: int) -> None:
         learner, weights = self.learner, self.learner.weights()
         returns = player_of(self._kit, self._job.run, [weights], self._job.lowest_rewards).source_returns()
+        if self._kit.env.is_doubted:  # the instances just played may share state with the one that trains
+            learner.replay_episode(learner.episode.number, learner.episode.actions)
         parcel.curve[step] = {
             "source_returns": returns,
             "updates": learner.updates,

@@ -14,6 +14,7 @@ from cgpi_ray.envs.probing import MAX_EPISODE_STEPS
 from cgpi_ray.envs.seeding import borrowed_generators
 from cgpi_ray.envs.tasks import task_columns
 from cgpi_ray.settings.errors import UsageError
+from cgpi_ray.settings.heartbeat import HEARTBEAT
 from cgpi_ray.transfer.methods import METHODS, SHARES, Method, decide
 from cgpi_ray.transfer.values import Values
 from cgpi_ray.usfa.predictors import Predictor
@@ -98,10 +99,15 @@ class Player:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Returns (episodes,) and shares (methods, episodes, 5). The working memory is one batch's."""
         size = int(np.clip(_BATCH_ROWS // (len(self._sources) + 1), 1, self._env.instances))
+        parts, done = [], 0
         with self._predict.scope():
-            parts = [
-                self._play(batch, methods, tasks[i : i + size], seeds[i : i + size]) for i in range(0, len(tasks), size)
-            ]
+            while done < len(tasks):
+                part = self._play(batch, methods, tasks[done : done + size], seeds[done : done + size])
+                if batch.was_disturbed():
+                    parts, done, size = [], 0, 1
+                else:
+                    parts.append(part)
+                    done += size
         returns, shares = zip(*parts, strict=True)
         return np.concatenate(returns), np.concatenate(shares, axis=1)
 
@@ -120,6 +126,7 @@ class Player:
             shares[:, playing] += step_shares
             lengths[playing] += 1
             obs, phi, ended = batch.step(actions)
+            HEARTBEAT.steps += 1
             if self._watch:
                 self._watch(obs, phi)
             features += phi

@@ -127,6 +127,7 @@ def train(
     settings, tasks = environment.defaults.changed(own), source_tasks(sources, environment.d, environment.goals)
     kind = with_settings(kind_of(environment, network), owned_by("network", hyperparameters))
     require_applicable(kind, own)
+    settings.require_updates(budget.steps)
     network = configured(kind, network, settings)
     if not network and device != "cpu":
         raise UsageError("the MLP trains on the CPU; device is for torch networks")

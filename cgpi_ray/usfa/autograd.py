@@ -32,8 +32,11 @@ class TorchModel(Model):
     def _pass(self, module: Any, obs: np.ndarray, z: np.ndarray) -> torch.Tensor:
         # Seeded by its number, so that a network with dropout or noise resumes exactly.
         self._passes += 1
+        episodes = torch.default_generator.get_state()  # the environment may draw from this generator too
         torch.default_generator.manual_seed(self._seed + self._passes)
-        return for_each_policy(module, self._tensor(obs).view(-1, *self._sizes[2:]), self._tensor(z), self._sizes[0])
+        psi = for_each_policy(module, self._tensor(obs).view(-1, *self._sizes[2:]), self._tensor(z), self._sizes[0])
+        torch.default_generator.set_state(episodes)
+        return psi
 
     @torch.no_grad()
     def online(self, obs: np.ndarray, z: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cgpi_ray.envs.environment import Environment
 from cgpi_ray.envs.observations import encode
-from cgpi_ray.envs.seeding import borrowed_generators, global_state, seeded_reset, set_global_state
+from cgpi_ray.envs.seeding import borrowed_generators, global_state, set_global_state
 from cgpi_ray.usfa.randomness import episode_seed, episode_source
 
 
@@ -16,7 +16,7 @@ class Episode:
 
     def __init__(self, env: Environment, sources: np.ndarray, lowest_rewards: np.ndarray | None, seed: int) -> None:
         self._env, self._observations, self._goals = env.make(), env.observations, env.goals
-        self._sources, self._seed = sources, seed
+        self._checker, self._sources, self._seed = env.checker, sources, seed
         self._watch = env.watch(sources, lowest_rewards)
         self._generators = global_state()
         with self.scope():
@@ -36,7 +36,7 @@ class Episode:
         if self._goals:
             goal = self._sources[episode_source(self._seed, number, len(self._sources))]
             self.goal = goal.astype(np.float32)
-        obs = self._observations.array(seeded_reset(self._env, episode_seed(self._seed, number), goal))
+        obs = self._checker.reset(self._env, episode_seed(self._seed, number), goal)
         if self._watch:
             self._watch(obs, self._sources[:0])
         self.obs = self._inputs(obs)
@@ -50,8 +50,8 @@ class Episode:
 
     def step(self, action: int) -> tuple[np.ndarray, np.ndarray, bool]:
         """Returns s', φ or the scalar reward, and terminated. It starts the next episode if this one is over."""
-        obs, reward, terminated, truncated, _ = self._env.step(action)
-        obs, phi = self._observations.array(obs), np.array(reward, np.float32)
+        obs, reward, terminated, truncated = self._checker.step(self._env, action)
+        phi = reward.astype(np.float32)
         if self._watch:
             self._watch(obs, phi[None])
         self.obs = next_obs = self._inputs(obs)

@@ -88,8 +88,8 @@ class FrameReplay(Replay):
         self._frames[index * CHUNK_STEPS % len(self._frames) :][: len(arrays["frames"])] = arrays["frames"]
         self._last_frames |= {int(step): frame.copy() for step, frame in under("last.", arrays).items()}
 
-    def state(self) -> Weights:
-        return super().state() | prefixed("replay.tail.", self.chunk(self.live_chunks().stop))
+    def state(self, steps: int) -> Weights:
+        return super().state(steps) | prefixed("replay.tail.", self.chunk(self.live_chunks().stop))
 
     def restore(self, state: Weights) -> None:
         super().restore(state)

@@ -69,6 +69,7 @@ class Learner:
         self.total_loss = 0.0
 
     def train_until(self, steps: int) -> None:
+        first_update = self._settings.first_update
         with self.model.scope(), self.episode.scope():
             while self.steps < steps:
                 block, start = divmod(self.steps, BLOCK_STEPS)
@@ -77,7 +78,7 @@ class Learner:
                     self._spanned = draw_spanned_tasks(self._seed, block, self._sources)
                 for i in range(start, min(BLOCK_STEPS, start + steps - self.steps)):
                     self._act(draws, i)
-                    if self.steps >= self._settings.replay_size:
+                    if self.steps >= first_update:
                         self._update(draws, i)
 
     def _act(self, draws: Draws, i: int) -> None:
@@ -121,15 +122,18 @@ class Learner:
             "episode.number": np.array(self.episode.number, np.int64),
             "episode.actions": np.array(self.episode.actions, np.int64),
         }
-        return self.replay.state() | self.model.state() | counts
+        return self.replay.state(self.steps) | self.model.state() | counts
 
     def restore(self, state: Weights) -> None:
         self.replay.restore(state)
         self.model.restore(state)
         self.steps, self.updates = int(state["steps"]), int(state["updates"])
         self.total_loss = float(state["total_loss"])
+        self.replay_episode(int(state["episode.number"]), state["episode.actions"].tolist())
+
+    def replay_episode(self, number: int, actions: list[int]) -> None:
         with self.model.scope(), self.episode.scope():
-            self.episode.restore(int(state["episode.number"]), state["episode.actions"].tolist())
+            self.episode.restore(number, actions)
 
     def close(self) -> None:
         self.episode.close()

@@ -56,8 +56,16 @@ def draw_block(seed: int, block: int, sources: np.ndarray, actions: int, setting
         task=task.astype(np.float32),
         policies=(task[:, None] + settings.policy_std * noise).astype(np.float32),
         random_action=np.where(explores, rng.integers(actions, size=BLOCK_STEPS), -1).tolist(),
-        minibatch=rng.integers(settings.replay_size, size=(BLOCK_STEPS, settings.batch_size)),
+        minibatch=rng.integers(_filled_slots(block, settings), size=(BLOCK_STEPS, settings.batch_size)),
     )
+
+
+def _filled_slots(block: int, settings: Hyperparameters) -> int | np.ndarray:
+    """How many slots each step of the block may sample from."""
+    first, size = block * BLOCK_STEPS + 1, settings.replay_size
+    if max(first, settings.first_update) >= size:
+        return size
+    return np.minimum(np.arange(first, first + BLOCK_STEPS), size)[:, None]
 
 
 def draw_spanned_tasks(seed: int, block: int, sources: np.ndarray) -> np.ndarray:

@@ -78,13 +78,14 @@ class Replay:
     def forget_targets(self) -> None:
         self._fresh[:] = False
 
-    def state(self) -> Weights:
-        """What a checkpoint keeps. The cache refills to the same bits."""
-        return {f"replay.{name}": getattr(self, name).copy() for name in self._RECORDS}
+    def state(self, steps: int) -> Weights:
+        """What a checkpoint keeps: the slots that are filled. The cache refills to the same bits."""
+        return {f"replay.{name}": getattr(self, name)[:steps].copy() for name in self._RECORDS}
 
     def restore(self, state: Weights) -> None:
         for name in self._RECORDS:
-            getattr(self, name)[...] = state[f"replay.{name}"]
+            records = state[f"replay.{name}"]
+            getattr(self, name)[: len(records)] = records
         self.forget_targets()
 
     def live_chunks(self) -> range:
