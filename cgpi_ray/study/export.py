@@ -16,7 +16,9 @@ def export(folder: Folder, destination: Path) -> None:
     if destination.exists() and (destination.is_file() or any(destination.iterdir())):
         raise UsageError(f"{destination} already holds something; choose a new folder for the export")
     latest = RequestFiles.finished(folder)
-    wanted = {folder.path / "study.json", *folder.path.glob("origins/*.json"), *folder.path.glob("searches/*.json")}
+    wanted = {folder.path / "study.json"}
+    for records in ("identities", "origins", "searches"):
+        wanted |= set(folder.path.glob(f"{records}/*.json"))
     for files in RequestFiles.all(folder):
         if files.is_finished:
             wanted |= _files_of(files)

@@ -17,7 +17,8 @@ from filelock import FileLock, Timeout
 from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.study.files import json_bytes
 
-FORMAT, VERSION = "cgpi-ray study", 1
+FORMAT, VERSION = "cgpi-ray study", 2
+_READABLE_VERSIONS = (1, VERSION)
 
 _MANIFEST, _LOCK, _WRITER, _PARTIAL = "study.json", ".lock", ".writer", ".partial"
 # What a first run leaves if it is killed before its manifest is written, and what file browsers leave.
@@ -54,10 +55,10 @@ class Folder:
             manifest = None
         if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
             raise UsageError(f"{self.path / _MANIFEST} does not describe a cgpi-ray study; choose another --out")
-        if manifest.get("version") != VERSION:
+        if manifest.get("version") not in _READABLE_VERSIONS:
             raise UsageError(
                 f"{self.path} has format version {manifest.get('version')} "
-                f"and this cgpi-ray reads {VERSION}; upgrade cgpi-ray"
+                f"and this cgpi-ray reads up to {VERSION}; upgrade cgpi-ray"
             )
         return manifest
 
@@ -76,9 +77,11 @@ class Folder:
         with lock:
             shutil.rmtree(self.path / _PARTIAL, ignore_errors=True)
             self.post("starting")
-            self.manifest = self._read_manifest()
-            if not self.manifest:
-                self.manifest = {"format": FORMAT, "version": VERSION, "name": name, "id": uuid.uuid4().hex}
+            stored = self._read_manifest()
+            # Version 2 only adds files, so raising the number is the whole migration.
+            new = {"format": FORMAT, "version": VERSION, "name": name, "id": uuid.uuid4().hex}
+            self.manifest = (stored or new) | {"version": VERSION}
+            if self.manifest != stored:
                 self.write(self.path / _MANIFEST, json_bytes(self.manifest))
             self.is_writing = True
             try:

@@ -34,6 +34,7 @@ class Flags(NamedTuple):
     axes: dict[str, list[Any]]
     paper: bool
     dry_run: bool
+    pins: dict[str, str]
 
 
 def read_flags(name: str, argv: Sequence[str] | None) -> Flags:
@@ -47,6 +48,7 @@ def read_flags(name: str, argv: Sequence[str] | None) -> Flags:
         f"replace one axis of the grid: {', '.join(Hyperparameters.model_fields)}, or env., network. or method.NAME"
     )
     parser.add_argument("--set", action="extend", nargs="+", default=[], metavar="NAME=V[,V...]", help=axis_help)
+    add_pin_flag(parser)
     parser.add_argument(
         "--dry-run", action="store_true", help="print the plan, what is done and the time left; start nothing"
     )
@@ -54,7 +56,24 @@ def read_flags(name: str, argv: Sequence[str] | None) -> Flags:
     fields = {field: getattr(given, field) for field in FIELDS if getattr(given, field) is not None}
     if fields.keys() & {"address", "cpus"}:
         fields = {"address": None, "cpus": None} | fields  # either flag overrules both of the script's choices
-    return Flags(fields, _axes(given.set), given.paper, given.dry_run)
+    return Flags(fields, _axes(given.set), given.paper, given.dry_run, read_pins(given.pin))
+
+
+def add_pin_flag(parser: Parser) -> None:
+    text = "treat edited code as the same as a stored identity, which the plan prints"
+    parser.add_argument("--pin", action="extend", nargs="+", default=[], metavar="NAME=IDENTITY", help=text)
+
+
+def read_pins(words: Sequence[str]) -> dict[str, str]:
+    """The identity for each name. A name may itself hold `=`, as in `Walk size=5`."""
+    pins: dict[str, str] = {}
+    for word in words:
+        name, _, identity = map(str.strip, word.rpartition("="))
+        if not (name and identity):
+            raise UsageError(f"--pin takes NAME=IDENTITY, in quotes if NAME holds a space; got {word!r}")
+        if pins.setdefault(name, identity) != identity:
+            raise UsageError(f"--pin {name} is given twice, as {pins[name]} and as {identity}")
+    return pins
 
 
 def _axes(words: list[str]) -> dict[str, list[Any]]:
