@@ -114,8 +114,8 @@ def checkpoint_share():
         )
         order = Order.checked(vars(sweep), "custom")
         with order.folder.writing("benchmark"):
-            agenda = Agenda(order.folder, order.request)
-            trainer = work.Trainer(agenda.job(goal := agenda.to_train[0], order.shipments, sweep.checkpoint_seconds))
+            agenda = Agenda(order.folder, order.request, order.identities)
+            trainer = work.Trainer(agenda.job(goal := agenda.to_train[0], sweep.checkpoint_seconds), order.shipment)
             while trainer.learner.updates == 0:
                 agenda.receive(goal, trainer.advance())
             trainer._seal_chunks, trainer.learner.state = timed(trainer._seal_chunks), timed(trainer.learner.state)

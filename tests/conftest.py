@@ -1,8 +1,10 @@
 import os
+import sys
 import tempfile
 
 import pytest
 from hypothesis import settings
+from project import Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -25,3 +27,13 @@ def own_ray(tmp_path, monkeypatch):
         monkeypatch.setenv("RAY_TMPDIR", short)
         monkeypatch.setenv("HOME", str(tmp_path))
         yield
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setenv("PRIZE", "1")
+    made = Project()
+    yield made
+    made.forget()

@@ -6,12 +6,14 @@ from types import SimpleNamespace
 from toys import Walk
 
 from cgpi_ray import Sweep
+from cgpi_ray.report.plan import change_line
 from cgpi_ray.study.outputs import RequestFiles
 from cgpi_ray.study.results import Results
 from cgpi_ray.sweep.agenda import Agenda
+from cgpi_ray.sweep.crashes import Crash
 from cgpi_ray.sweep.order import Order
 from cgpi_ray.sweep.shipment import UnfitWorkerError
-from cgpi_ray.sweep.work import Crash, Parcel, Trainer, play_targets
+from cgpi_ray.sweep.work import Parcel, Trainer, play_targets
 
 SMALL = {"hidden": 16, "replay_size": 32, "batch_size": 4, "target_period": 20}
 
@@ -32,8 +34,9 @@ def small_sweep(space=None, **fields):
 def run_inline(space=None, *, order_seed=0, alter=lambda goal, parcel: parcel, **fields):
     order, rng = Order.checked(vars(small_sweep(space, **fields)), "custom"), random.Random(order_seed)
     with order.folder.writing(order.request.name):
-        agenda = Agenda(order.folder, order.request)
+        agenda = Agenda(order.folder, order.request, order.identities)
         files = RequestFiles(order.folder, order.request.key)
+        order.identities.store()
         files.begin(order.request)
         while not agenda.is_over:
             queue = agenda.to_evaluate or agenda.to_train
@@ -43,12 +46,12 @@ def run_inline(space=None, *, order_seed=0, alter=lambda goal, parcel: parcel, *
             goal = queue.popleft()
             if queue is agenda.to_evaluate:
                 try:
-                    agenda.receive_returns(goal, *play_targets(*agenda.evaluation(goal, order.shipments)))
+                    agenda.receive_returns(goal, play_targets(agenda.evaluation_job(goal), order.shipment))
                 except UnfitWorkerError as error:
                     agenda.evaluation_crashed(goal, Crash.of(error))
                 continue
             try:
-                trainer, last = Trainer(agenda.job(goal, order.shipments, 0)), False
+                trainer, last = Trainer(agenda.job(goal, 0), order.shipment), False
             except UnfitWorkerError as error:
                 agenda.receive(goal, Parcel(crash=Crash.of(error), last=True))
                 continue
@@ -61,5 +64,10 @@ def run_inline(space=None, *, order_seed=0, alter=lambda goal, parcel: parcel, *
         files.make_latest(results.files())
     work = agenda.tally.steps, agenda.tally.evaluations
     return SimpleNamespace(
-        results=results, files=results.files(), work=work, request=order.request, winner=results.ranking["config"][0]
+        results=results,
+        files=results.files(),
+        work=work,
+        request=order.request,
+        winner=results.ranking["config"][0],
+        plan="\n".join(map(change_line, order.identities.changes)),
     )

@@ -1,7 +1,4 @@
-import importlib
-import sys
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +7,6 @@ from toys import RandomMdp, Walk
 
 import cgpi_ray
 from cgpi_ray import Study, UsageError
-from cgpi_ray.settings.digest import code_digest
 from cgpi_ray.transfer.methods import THE_SIX
 
 
@@ -59,57 +55,6 @@ def test_method_axes_add_methods_to_a_study_without_training_or_moving_the_six()
     assert scores.loc["my blend share=0", "score"].tolist() == scores.loc["GPI-S", "score"].tolist()
     assert second.results.scores.query("method in @THE_SIX").reset_index(drop=True).equals(first.results.scores)
     assert run_inline({"method.share": [0, 1, 0.5]}, methods={"my blend": blend}).work == (0, 3)
-
-
-SOURCE = """
-from fractions import Fraction
-WEIGHT, PART = 2.0, Fraction(1, 3)
-def helper(values):
-    return WEIGHT * values.q
-def mine(values):
-    return helper(values) + values.lower + TWICE(float(PART))
-TWICE = dict(
-    key=lambda x: x + x)["key"]
-def unrelated():
-    return 1
-"""
-
-
-@pytest.fixture
-def edited(monkeypatch):
-    monkeypatch.syspath_prepend(Path.cwd())
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-
-    def load(old="", new=""):
-        Path("my_methods.py").write_text(SOURCE.replace(old, new) if old else SOURCE)
-        monkeypatch.delitem(sys.modules, "my_methods", raising=False)
-        importlib.invalidate_caches()
-        return importlib.import_module("my_methods").mine
-
-    yield load
-    sys.modules.pop("my_methods", None)
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "same"),
-    [
-        ("def mine(values):", 'def mine(values):\n    """Says why."""\n    # and so does this', True),
-        ("return 1", "return 22", True),
-        ("+ values.lower", "-  values.lower", False),
-        ("WEIGHT * values", "WEIGHT ** values", False),
-        ("2.0", "2.25", False),
-        ("(1, 3)", "(1, 30)", False),
-        ("x + x", "x  *  x", False),
-    ],
-)
-def test_the_digest_follows_what_a_function_uses(edited, old, new, same):
-    assert (code_digest(edited()) == code_digest(edited(old, new))) == same
-
-
-def test_an_edited_method_is_played_again(edited):
-    run_inline({}, methods=[edited()])
-    assert run_inline({}, methods=[edited()]).work == (0, 0)
-    assert run_inline({}, methods=[edited("2.0", "-2.0")]).work == (0, 3)
 
 
 @pytest.mark.parametrize(

@@ -14,11 +14,14 @@ from toys import Walk
 
 import cgpi_ray
 from cgpi_ray import Study, SweepError, UsageError
+from cgpi_ray.envs.environment import Environment
 from cgpi_ray.report.page import request_report
 from cgpi_ray.study.files import pack
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.stages import halving_rungs
-from cgpi_ray.sweep.work import Crash, Parcel
+from cgpi_ray.sweep.crashes import Crash
+from cgpi_ray.sweep.work import Parcel
+from cgpi_ray.usfa.memory import NoRoomError
 
 NINE = {"lr": [1e-5, 1e-3, 1e-2], "epsilon": [0.1, 0.5, 1]}
 
@@ -210,19 +213,56 @@ def test_a_divergence_is_ranked_last_and_not_retried():
     assert run_inline({"lr": [1e-3, 1e20]}).work == (0, 0)
 
 
-def test_a_configuration_that_always_crashes_is_ranked_last_until_a_retry_succeeds():
+def raised(error):
+    try:
+        raise error
+    except Exception as caught:
+        return Crash.of(caught)
+
+
+def crashing(config, crash):
+    return lambda goal, parcel: Parcel(crash=crash, last=True) if goal.entry.config == config else parcel
+
+
+def test_a_configuration_whose_own_code_always_crashes_is_ranked_last_until_a_retry_succeeds():
     straight = run_inline(out="straight")
-
-    def crash_the_winner(goal, parcel):
-        return Parcel(crash=Crash("MemoryError"), last=True) if goal.entry.config == straight.winner else parcel
-
-    done = run_inline(alter=crash_the_winner)
-    assert done.results.ranking[["config", "failure"]].iloc[-1].tolist() == [
-        straight.winner,
-        "crashed 3 times: MemoryError",
-    ]
-    assert b"crashed 3 times: MemoryError" in page_of(done)
+    done = run_inline(alter=crashing(straight.winner, raised(ValueError("no such shape"))))
+    config, failure = done.results.ranking[["config", "failure"]].iloc[-1]
+    assert (config, failure[:42]) == (straight.winner, "crashed 3 times: ValueError: no such shape")
+    assert b"crashed 3 times: ValueError" in page_of(done)
     assert run_inline().files == straight.files
+
+
+def in_the_environment():
+    with pytest.raises(ValueError, match="action must be") as caught:
+        Environment("reacher").make().unwrapped.step(99)
+    return Crash.of(caught.value)
+
+
+def behind(error, cause):
+    error.__cause__ = cause
+    return raised(error)
+
+
+@pytest.mark.parametrize(
+    "crash",
+    [
+        lambda: Crash("its worker died"),
+        lambda: raised(MemoryError()),
+        lambda: raised(NoRoomError("training needs 9.0 GB and 0.2 GB are free")),
+        lambda: raised(RuntimeError("DefaultCPUAllocator: can't allocate memory")),
+        lambda: raised(OSError(24, "Too many open files")),
+        lambda: behind(UsageError("psi raised something"), MemoryError()),
+        in_the_environment,
+    ],
+)
+def test_a_crash_that_may_be_the_machines_picks_no_winner(crash):
+    fields = {"seeds": 1, "tuning_seeds": 1, "steps": 40, "targets": "cube:1"}
+    straight = run_inline(out="straight", **fields)
+    with pytest.raises(SweepError, match=r"crashed 3 times.*no winner is picked"):
+        run_inline(alter=crashing(straight.winner, crash()), **fields)
+    assert not Path("study/ranking.csv").exists()
+    assert run_inline(**fields).files == straight.files
 
 
 def test_a_crash_is_retried_by_the_next_command_and_no_reported_seed_is_dropped():

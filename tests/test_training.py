@@ -215,7 +215,7 @@ def test_divergence_is_an_error():
         ({"steps": 0}, "for steps"),
         ({"seed": -1}, "for seed"),
         ({"hidden": ()}, "for hidden"),
-        ({"replay_size": 10**8, "policy_samples": 256}, "GB are free"),
+        ({"learning_starts": 1, "replay_size": 10**8, "policy_samples": 256}, "GB are free"),
         ({"sources": np.eye(3)}, "sources must have shape"),
     ],
 )

@@ -1,22 +1,32 @@
 """`cgpi evaluate`."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from cgpi_ray.cli.stored import stored_kit, stored_methods
+from cgpi_ray.cli.stored import NETWORK_HINT, stored_methods
 from cgpi_ray.envs.tasks import target_tasks
 from cgpi_ray.settings.budget import Budget
 from cgpi_ray.settings.errors import UsageError
+from cgpi_ray.study.files import key_of
+from cgpi_ray.study.identities import Identities
 from cgpi_ray.study.origin import launch
 from cgpi_ray.study.reader import Study
-from cgpi_ray.study.request import Problem, Request
-from cgpi_ray.study.whereabouts import method_digests, method_places
+from cgpi_ray.study.request import Request
+from cgpi_ray.study.whereabouts import method_places
 from cgpi_ray.sweep.declaration import Sweep
 from cgpi_ray.sweep.driver import drive
-from cgpi_ray.sweep.order import Order, checked_machines, shipped
+from cgpi_ray.sweep.flags import read_pins
+from cgpi_ray.sweep.inspector import Inspector
+from cgpi_ray.sweep.order import Order, checked_machines, checked_pins
+from cgpi_ray.sweep.rehearsal import Samples, rehearse
+from cgpi_ray.sweep.shipment import Kit, Shipment
 from cgpi_ray.transfer.choice import added_methods, chosen_methods, chosen_references
 from cgpi_ray.transfer.methods import REFERENCES, SPECIALIST, Method
+from cgpi_ray.usercode.identity import running_users_code
 
 
+@running_users_code()
 def evaluate(
     study: Path,
     request: str | None,
@@ -28,6 +38,7 @@ def evaluate(
     episodes: str | None,
     address: str | None,
     cpus: str | None,
+    pin: Sequence[str] = (),
 ) -> None:
     """The result is a new request of the study, so the one that it starts from stays as it is."""
     if all(new is None for new in (targets, methods, references, episodes)):
@@ -35,19 +46,32 @@ def evaluate(
     files = Study(study, request).files
     old, now = files.request(), launch()
     machines = checked_machines(vars(Sweep(name=old.name, env=[])) | {"address": address, "cpus": cpus})
-    added, problems, shipments = _methods(old, methods, references, new_targets=bool(targets)), [], {}
+    added, places = _methods(old, methods, references, new_targets=bool(targets)), old.whereabouts
+    code = places.network_of(old.problems[0].network, network, NETWORK_HINT)
+    inspector, identities, samples = Inspector(code, added), Identities(files.folder), Samples()
+    kits, problems = {}, []
     for problem in old.problems:
-        kit = stored_kit(old, problem, env, network, added)
+        kit = Kit(places.environment(problem.name, problem.env, env, inspector.environment), code, added)
         if targets:
-            tasks = target_tasks(targets, kit.env.d, kit.env.goals)
-            problem = Problem(**problem.model_dump() | {"targets": tasks.tolist()})
+            problem = problem.changed(targets=target_tasks(targets, kit.env.d, kit.env.goals).tolist())
+        rehearse(kit, problem, samples)
+        kits[problem.name] = kit
         problems.append(problem)
-        shipments[problem.name] = shipped(kit, problem, machines)
+
+    envs = {name: inspector.env_subject(name, kit.env) for name, kit in kits.items()}
+    trained, rules = inspector.network_subject(samples), inspector.method_subjects(samples)
+    pins = checked_pins(read_pins(pin), [*envs.values(), *filter(None, [trained]), *rules])
+    for index, problem in enumerate(problems):
+        stored: list[tuple[Any, Any]] = [(envs[problem.name], problem.env), (trained, problem.network)]
+        players = [identities.require(each, definition, pins.get(each.name)) for each, definition in stored if each]
+        if players != [definition for each, definition in stored if each]:
+            identities.require_network(problem.network, code)
+            problems[index] = problem.changed(played_by=key_of(players))
     new = Request(
         problems=problems,
         budget=Budget.checked(**old.budget.model_dump() | ({} if episodes is None else {"episodes": episodes})),
         added_methods=list(added),
-        method_code=method_digests(added),
+        method_code={each.name: key_of(identities.recognise(each, pins.get(each.name))) for each in rules},
         stored_only=True,
         name=old.name,
         budget_name=old.budget_name,
@@ -55,7 +79,7 @@ def evaluate(
         commit=now["commit"],
         whereabouts=old.whereabouts.model_copy(update={"methods": method_places(added)}),
     )
-    drive(Order(new, shipments, files.folder, machines), dry_run=False)
+    drive(Order(new, Shipment(kits, inspector.variables), identities, files.folder, machines), dry_run=False)
 
 
 def _methods(old: Request, methods: str | None, references: str | None, *, new_targets: bool) -> dict[str, Method]:

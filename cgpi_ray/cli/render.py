@@ -6,14 +6,16 @@ import gymnasium
 import numpy as np
 from pydantic import Field
 
-from cgpi_ray.cli.stored import stored_kit, stored_methods
+from cgpi_ray.cli.stored import NETWORK_HINT, stored_methods
 from cgpi_ray.envs.tasks import target_tasks
 from cgpi_ray.report.video import MAX_STEPS, side_by_side
 from cgpi_ray.settings.errors import Settings, UsageError, unknown
 from cgpi_ray.settings.numbers import Count, Whole, written
+from cgpi_ray.study.identities import Identities
 from cgpi_ray.study.reader import Study
 from cgpi_ray.study.request import Entry
 from cgpi_ray.study.runs import RunFiles
+from cgpi_ray.sweep.shipment import Kit
 from cgpi_ray.sweep.work import player_of
 from cgpi_ray.transfer.choice import playable
 
@@ -49,7 +51,10 @@ def render(
         raise unknown("env", env, winners.index)
     asked = stored.files.request()
     chosen = playable(names, stored_methods(asked, names))
-    kit = stored_kit(asked, entry.problem, None if env == name else env, network, chosen)
+    # The environment need only behave as it did, since one often learns to draw itself after training.
+    world = asked.whereabouts.environment(entry.problem.name, entry.problem.env, None if env == name else env)
+    kit = Kit(world, asked.whereabouts.network_of(entry.run.network, network, NETWORK_HINT), chosen)
+    Identities(stored.files.folder).require_network(entry.run.network, kit.network)
     tasks = target_tasks(target, kit.env.d, kit.env.goals) if target else np.array([_most_telling(stored, entry)])
     if len(tasks) > 1:
         raise UsageError(f"--target takes one vector, such as {','.join(map(written, tasks[0].tolist()))}")

@@ -1,22 +1,9 @@
-"""A stored study's environment, network and methods, found again."""
+"""A stored study's methods, found again."""
 
-from collections.abc import Mapping
-
-from cgpi_ray.study.request import Problem, Request
-from cgpi_ray.sweep.shipment import Kit
+from cgpi_ray.study.request import Request
 from cgpi_ray.transfer.methods import Method
 
-
-def stored_kit(
-    request: Request, problem: Problem, env: str | None, network: str | None, methods: Mapping[str, Method]
-) -> Kit:
-    """`env` and `network` say where those are now, if the study cannot."""
-    places = request.whereabouts
-    return Kit(
-        places.environment(problem.name, problem.env, env),
-        places.network_of(problem.network, network, "give --network MODULE:NAME"),
-        methods,
-    )
+NETWORK_HINT = "give --network MODULE:NAME"
 
 
 def stored_methods(request: Request, names: str) -> dict[str, Method]:

@@ -19,9 +19,9 @@ from cgpi_ray.envs.maker import Maker, layers_of
 from cgpi_ray.envs.observations import Observations
 from cgpi_ray.envs.recipe import EnvLike
 from cgpi_ray.envs.seeding import borrowed_generators
-from cgpi_ray.settings.digest import code_digest
 from cgpi_ray.settings.errors import MisbehaviourError, UsageError, described
 from cgpi_ray.settings.hyperparameters import Hyperparameters
+from cgpi_ray.usercode.format1 import format1_digest
 
 _FINGERPRINT_STEPS, _FINGERPRINT_FRAMES = 1000, 100
 _INSTANCES, _ENGINES = 160, 2
@@ -143,7 +143,7 @@ class Environment:
 
     @cached_property
     def definition(self) -> dict[str, Any]:
-        """What makes two environments the same. Editing rewards changes it; editing a comment does not."""
+        """Its name and arguments, and what it is seen to do. A study adds the identity of its code."""
         fingerprint = self.fingerprint()
         if any(rollout.fingerprint != fingerprint for rollout in self._two_rollouts):
             raise UsageError(
@@ -153,11 +153,16 @@ class Environment:
             )
         definition = self.make.identity | {"horizon": self.horizon}
         if encoding := self.observations.encoding:
-            definition["inputs"] = code_digest(encoding)
+            definition["inputs"] = format1_digest(encoding)
         return definition | {"fingerprint": fingerprint}
 
     def fingerprint(self) -> str:
         return self._rollouts(1)[0].fingerprint
+
+    def episode_digest(self, task: list[float], actions: list[int]) -> str:
+        """A hash of what it returns for these actions, from the reset that evaluation's first episode has."""
+        with self._probe() as env:
+            return probing.episode_digest(self.checker, env, 0, np.array(task) if self.goals else None, actions)
 
     @cached_property
     def _two_rollouts(self) -> list[probing.Rollout]:

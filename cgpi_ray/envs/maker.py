@@ -8,6 +8,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import FrameStackObservation, PassiveEnvChecker, TimeLimit
 
 from cgpi_ray.envs.adapters import FeatureReward, KeptOpen, NumberedActions, action_table
@@ -15,10 +16,10 @@ from cgpi_ray.envs.goals import Goals
 from cgpi_ray.envs.mujoco_log import redirecting_mujoco_warnings
 from cgpi_ray.envs.names import named, self_contained
 from cgpi_ray.envs.recipe import SETTINGS, Env, EnvLike
-from cgpi_ray.settings.digest import code_digest
 from cgpi_ray.settings.errors import Settings, UsageError, require_accepted
 from cgpi_ray.settings.lookup import find, is_installed
 from cgpi_ray.settings.numbers import Count
+from cgpi_ray.usercode.format1 import format1_digest
 
 
 class _Limit(Settings):
@@ -48,6 +49,22 @@ class Maker:
         self._horizon = _Limit.checked(horizon=self.settings.get("horizon")).horizon
         self._wrappers: list[Callable[[gymnasium.Env], gymnasium.Env]] = []
         self._spec: Any = None
+        features = self.settings.get("features")
+        self._features = find(features, "features") if isinstance(features, str) else features
+        self._made_of: dict[str, Any] = {}
+
+    @property
+    def code(self) -> dict[str, Any]:
+        """All that decides what an instance does, by name. `fit` adds what only an instance shows."""
+        factory: Any = self._factory.func if isinstance(self._factory, partial) else self._factory
+        bound = _bound_arguments(self._factory)
+        if factory is gymnasium.make and isinstance(spec := bound.get("0"), EnvSpec):
+            factory, bound = spec.entry_point, spec.kwargs | {name: bound[name] for name in bound.keys() - {"0"}}
+        arguments = {f"the argument {name}": value for name, value in sorted((bound | self._arguments).items())}
+        return {"its code": factory, "features": self._features} | arguments | self._made_of
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_made_of": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A factory may call gymnasium.make with an id that only the user's script has registered."""
@@ -81,17 +98,19 @@ class Maker:
         self.name, self.goals = self.name or self.identity["id"], Goals.of(first)
         if spec and spec.id in gymnasium.registry:
             self._spec = self_contained(gymnasium.registry[spec.id])
-        if features := self.settings.get("features"):
-            function = find(features, "features") if isinstance(features, str) else features
-            self._wrappers.append(partial(FeatureReward, features=function))
-            self.identity["features"] = code_digest(function)
+        self._made_of = {"its classes": [type(each) for each in (*layers_of(first), first.unwrapped)]}
+        if self._spec:
+            wrappers = [(each.entry_point, each.kwargs) for each in self._spec.additional_wrappers]
+            self._made_of["its registration"] = [self._spec.entry_point, self._spec.kwargs, wrappers]
+        if self._features:
+            self._wrappers.append(partial(FeatureReward, features=self._features))
         try:
             table = action_table(first.action_space, self.settings.get("action_grid"))
         except UsageError as error:
             raise UsageError(f"env {self.name}: {error}") from None
         if table is not None:
             self._wrappers.append(partial(NumberedActions, table=table))
-            self.identity["actions"] = code_digest(table)
+            self.identity["actions"] = format1_digest(table)
         if self._horizon and not any(isinstance(layer, TimeLimit) for layer in layers_of(first)):
             self._wrappers.append(partial(TimeLimit, max_episode_steps=self._horizon))
         if self.goals:
@@ -131,7 +150,7 @@ def _bound_arguments(factory: Callable[..., gymnasium.Env]) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    """JSON data. Other objects count by name only, as their repr may hold an address; the rollout sees the rest."""
+    """JSON data. Other objects are only named here; the environment's identity has their content."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, dict):

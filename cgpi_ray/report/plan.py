@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from cgpi_ray.settings.numbers import counted
 from cgpi_ray.settings.space import axis_text
+from cgpi_ray.study.identities import Change, pin_flag
 from cgpi_ray.study.request import Request
 from cgpi_ray.study.stages import Stage, stages
 from cgpi_ray.transfer.methods import THE_SIX
@@ -32,6 +33,16 @@ def plan_lines(request: Request) -> Iterator[str]:
         if earlier := [each for each in request.evaluations(problem, "reported") if each.step < budget.steps]:
             steps = " / ".join(f"{each.step:,}" for each in earlier)
             yield f"  and the reported agents at steps {steps}, with {counted(earlier[0].episodes, 'episode')}"
+
+
+def change_line(change: Change) -> str:
+    subject = change.subject
+    if change.is_pinned:
+        return f"Pinned: {subject} keeps its stored work, though it has changed in {change.listed}."
+    redone = "played" if subject.kind == "method" else "trained"
+    hint = f" If it does the same as before, keep the stored work with {pin_flag(change)}" * change.can_be_pinned
+    what = "It is" if subject.kind == "method" else "Its agents are"
+    return f"Changed: {subject}, in {change.listed}. {what} {redone} again, and nothing is deleted.{hint}"
 
 
 def _purpose(stage: Stage) -> str:

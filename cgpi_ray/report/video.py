@@ -1,10 +1,9 @@
 """A GIF of several methods playing one target side by side."""
 
 import io
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from itertools import islice
 
-import gymnasium
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont, ImageOps
 
@@ -19,18 +18,6 @@ _PANEL, _CAPTION, _FOOT, _COLUMNS = 240, 30, 26, 3
 _FASTEST_FPS = 25
 
 
-def _play(
-    act: Callable[[np.ndarray], int], env: Environment, world: gymnasium.Env, target: np.ndarray, episode: int
-) -> Iterator[float]:
-    """The return so far, before the first step and after each."""
-    obs, total, ended = env.checker.reset(world, episode, target if env.goals else None), 0.0, False
-    yield total
-    while not ended:
-        obs, phi, terminated, truncated = env.checker.step(world, act(obs))
-        total, ended = total + float(phi if env.goals else phi @ target), terminated or truncated
-        yield total
-
-
 def side_by_side(
     player: Player, env: Environment, methods: Mapping[str, Method], target: np.ndarray, episode: int, steps: int
 ) -> tuple[bytes, list[float]]:
@@ -40,8 +27,11 @@ def side_by_side(
         with env.make.for_rendering() as world:
             fps = world.metadata.get("render_fps", 10)
             stride, film = max(1, round(fps / _FASTEST_FPS)), []
-            act, colour = player.actor(method, methods[method], target, episode), look(method, methods)["color"]
-            for step, total in enumerate(islice(_play(act, env, world, target, episode), steps + 1)):
+            play, colour = (
+                player.episode(world, method, methods[method], target, episode),
+                look(method, methods)["color"],
+            )
+            for step, (_, total) in enumerate(islice(play, steps + 1)):
                 if step % stride == 0:
                     film.append(_panel(np.asarray(world.render()), method, colour, total, font))
         films.append(film)

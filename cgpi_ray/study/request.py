@@ -38,6 +38,11 @@ class Problem(Settings):
     defaults: Hyperparameters
     space: Annotated[Space, AfterValidator(checked_space)]
     network: Kind = optional(MLP)
+    played_by: str | None = optional()
+    """The code that plays the stored agents, where the study has no record of the code that trained them."""
+
+    def changed(self, **fields: Any) -> "Problem":
+        return Problem(**dict(self.model_dump(), **fields))
 
     @cached_property
     def configurations(self) -> list[str]:
@@ -79,7 +84,7 @@ class Problem(Settings):
 
     @cached_property
     def tasks_key(self) -> str:
-        return key_of([self.targets, self.lowest_rewards])
+        return key_of([self.targets, self.lowest_rewards, *filter(None, [self.played_by])])
 
 
 @dataclass(frozen=True)
@@ -143,7 +148,7 @@ class Request(Settings):
 
     def search_key(self, problem: Problem) -> str:
         """What Optuna's suggestions depend on."""
-        trained = problem.model_dump(mode="json", exclude={"name", "targets", "lowest_rewards"})
+        trained = problem.model_dump(mode="json", exclude={"name", "targets", "lowest_rewards", "played_by"})
         return key_of([trained, self.budget.tuning_steps, self.budget.tuning_seeds, self.budget.round_size])
 
     def steps(self, role: Role) -> int:
@@ -169,7 +174,11 @@ class Request(Settings):
         """What is played for an agent that reaches its whole budget."""
         last, episodes = self.steps(role), self.budget.episodes
         if role == "specialist":
-            return [Evaluation(last, (SPECIALIST,), episodes, key_of([SPECIALIST, episodes]))]
+            return [
+                Evaluation(
+                    last, (SPECIALIST,), episodes, key_of([SPECIALIST, episodes, *filter(None, [problem.played_by])])
+                )
+            ]
         wanted = [] if role == "tuning" and self.stored_only else [(last, THE_SIX, episodes)]
         if role == "reported":
             wanted += [(last, (name,), episodes) for name in self.added_methods if name != SPECIALIST]

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,12 +12,12 @@ from pydantic import Field
 from cgpi_ray.envs.environment import Environment
 from cgpi_ray.envs.names import named
 from cgpi_ray.envs.recipe import Env
-from cgpi_ray.settings.digest import code_digest
 from cgpi_ray.settings.errors import Settings, UsageError
 from cgpi_ray.settings.lookup import find_stored, load, reference_of, script_folder, script_module
+from cgpi_ray.study.identities import measured_differences
 from cgpi_ray.transfer.choice import Rule
 from cgpi_ray.transfer.methods import METHODS, REFERENCES, Method
-from cgpi_ray.usfa.networks import Kind, Network, is_users, require_unedited, users_network
+from cgpi_ray.usfa.networks import Kind, Network, is_users, users_network
 
 _SELF_REGISTERING = ("cgpi_ray", "gymnasium", "mo_gymnasium")
 
@@ -52,7 +52,9 @@ class Whereabouts(Settings):
         if self.folder and folder.is_relative_to(Path.cwd()) and str(folder) not in sys.path:
             sys.path.append(str(folder))
 
-    def environment(self, name: str, definition: dict[str, Any], given: str | None) -> Environment:
+    def environment(
+        self, name: str, definition: dict[str, Any], given: str | None, make: Callable[[Env], Environment] = Environment
+    ) -> Environment:
         """`given` says where it is now. It may be the whole recipe, or only what the stored settings apply to."""
         place, hint = self.envs.get(name, {"at": name}), "give --env MODULE:NAME"
         self._reach()
@@ -60,8 +62,8 @@ class Whereabouts(Settings):
         settings = ({} if is_whole else place.get("settings", {})) | place.get("axes", {})
         if "features" in settings:
             settings["features"] = self._find(settings["features"], "features function", hint)
-        env = Environment(Env(given or self._env(place["at"], hint), **settings))
-        if env.definition != definition:
+        env = make(Env(given or self._env(place["at"], hint), **settings))
+        if measured_differences(env.definition, definition):
             raise UsageError(f"env {env.name} no longer behaves as it did when these agents were trained")
         return env
 
@@ -77,9 +79,7 @@ class Whereabouts(Settings):
         from torch.nn import Module
 
         self._reach()
-        network = users_network(given) or self._find(self.network, "network", hint, Module)
-        require_unedited(kind, network)
-        return network
+        return users_network(given) or self._find(self.network, "network", hint, Module)
 
     def method(self, name: str) -> Method:
         if name in METHODS | REFERENCES:
@@ -97,10 +97,6 @@ def method_places(methods: Mapping[str, Method]) -> dict[str, dict[str, Any]]:
         else {"at": reference_of(rule), "settings": {}}
         for name, rule in rules.items()
     }
-
-
-def method_digests(methods: Mapping[str, Method]) -> dict[str, str]:
-    return {name: code_digest(method.rule) for name, method in methods.items() if method.rule}
 
 
 def _env_place(given: Any) -> dict[str, Any]:

@@ -1,26 +1,26 @@
 """The work that a request still needs, and the one place where finished work is written down."""
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import pandas as pd
-
 from cgpi_ray.settings.errors import MisbehaviourError, SweepError
 from cgpi_ray.study.folder import Folder
+from cgpi_ray.study.identities import Identities
 from cgpi_ray.study.origin import record_origin
 from cgpi_ray.study.request import Entry, Evaluation, Place, Request
 from cgpi_ray.study.results import Outcome
 from cgpi_ray.study.runs import RunFiles
 from cgpi_ray.study.stages import Stage, work_in
+from cgpi_ray.sweep.crashes import Crash, Fault
+from cgpi_ray.sweep.episodes import witness_tasks
 from cgpi_ray.sweep.search import Search
-from cgpi_ray.sweep.shipment import Shipment
-from cgpi_ray.sweep.work import Crash, Job, Parcel
+from cgpi_ray.sweep.work import EvaluationJob, EvaluationResult, Job, Parcel
 from cgpi_ray.usfa.learner import DivergedError
 
 ATTEMPTS = 3
-"""Crashes in a row, with no checkpoint between them, after which an agent counts as failed for this command."""
+"""Crashes in a row, with no checkpoint between them, after which this command gives up on an agent."""
 
 
 @dataclass(eq=False)
@@ -55,10 +55,11 @@ class Tally:
 
 
 class Agenda:
-    """Building one only reads the folder."""
+    """Building one only reads the folder. To do its work, it needs the `identities` that the request is filed under."""
 
-    def __init__(self, folder: Folder, request: Request) -> None:
+    def __init__(self, folder: Folder, request: Request, identities: Identities | None = None) -> None:
         self._folder, self._request = folder, request
+        self._identities: Any = identities
         self.to_train: deque[Goal] = deque()
         self.to_evaluate: deque[Goal] = deque()
         self.tally = Tally()
@@ -130,18 +131,22 @@ class Agenda:
             self.to_evaluate.append(Goal(goal.entry, goal.stage, goal.search, goal.files, evaluation))
             self._unevaluated.add(self.to_evaluate[-1])
 
-    def job(self, goal: Goal, shipments: Mapping[str, Shipment], checkpoint_seconds: float) -> Job:
-        entry = goal.entry
+    def job(self, goal: Goal, checkpoint_seconds: float) -> Job:
+        entry, problem = goal.entry, goal.entry.problem
         goal.step, checkpoint = goal.files.checkpoint(self._first_step_needed(goal) or entry.steps)
-        shipment = shipments[entry.problem.name]
+        # Episodes come from ever longer training, and from the reported agents, which are the best.
+        witness_from = 2 * self._identities.episode_steps(problem.name)
         return Job(
-            shipment,
+            str(entry),
+            problem.name,
             entry.run,
             entry.steps,
             checkpoint,
             checkpoint_seconds,
             entry.lowest_rewards,
             goal.files.chunk_folder,
+            witness_tasks(problem.sources, problem.targets),
+            min(witness_from, entry.steps) if entry.role == "reported" else witness_from,
         )
 
     def receive(self, goal: Goal, parcel: Parcel) -> None:
@@ -149,6 +154,9 @@ class Agenda:
             if self._gives_up(goal, parcel.crash, self.to_train, goal.search.failures):
                 self._leave_training(goal)
             return
+        self._identities.note_files(parcel.files)
+        if parcel.episodes:
+            self._identities.note_episodes(goal.entry.problem.name, parcel.step, parcel.episodes)
         # The checkpoint goes last: training resumes from it, so all that came before must be on disk.
         for step, weights in parcel.weights.items():
             goal.files.add_weights(step, weights)
@@ -181,33 +189,44 @@ class Agenda:
         self._advance(goal.search)
 
     def _gives_up(self, goal: Goal, crash: Crash, queue: deque[Goal], failures: dict[Place, str]) -> bool:
-        if crash.misuse:
+        if crash.fault is Fault.MISUSE:
             raise MisbehaviourError(crash.cause)
         goal.crashes += 1
         if goal.crashes < ATTEMPTS:
-            queue.appendleft(goal)
+            # A machine that is short of memory now may not be by the time the rest of the queue is done.
+            (queue.append if crash.fault is Fault.UNKNOWN else queue.appendleft)(goal)
             return False
-        if crash.fatal:
+        if crash.fault is Fault.WORKER:
             raise SweepError(crash.cause)
-        failures[goal.entry.place] = (
-            f"crashed {ATTEMPTS} times{' in evaluation' * bool(goal.evaluation)}: {crash.cause}"
-        )
+        failure = f"crashed {ATTEMPTS} times{' in evaluation' * bool(goal.evaluation)}: {crash.cause}"
+        if crash.fault is Fault.UNKNOWN and goal.entry.role == "tuning" and not goal.evaluation:
+            raise SweepError(
+                f"{goal.entry} {failure}. The machine or the environment may be at fault, so no winner is picked "
+                "without it; if memory is short, use fewer --cpus or declare resources={'memory': BYTES}"
+            )
+        failures[goal.entry.place] = failure
         return True
 
-    def evaluation(self, goal: Goal, shipments: Mapping[str, Shipment]) -> tuple[Any, ...]:
-        """The arguments of `play_targets`."""
+    def evaluation_job(self, goal: Goal) -> EvaluationJob:
         assert goal.evaluation
-        entry = goal.entry
-        weights = [goal.files.weights(step) for step in goal.evaluation.weight_steps(entry.run)]
-        targets = entry.problem.targets if entry.task is None else entry.run.sources
-        tasks = entry.lowest_rewards, targets, goal.evaluation.episodes
-        return shipments[entry.problem.name], entry.run, weights, goal.evaluation.methods, *tasks
+        entry, wanted = goal.entry, goal.evaluation
+        return EvaluationJob(
+            str(entry),
+            entry.problem.name,
+            entry.run,
+            [goal.files.weights(step) for step in wanted.weight_steps(entry.run)],
+            wanted.methods,
+            entry.lowest_rewards,
+            entry.problem.targets if entry.task is None else entry.run.sources,
+            wanted.episodes,
+        )
 
-    def receive_returns(self, goal: Goal, returns: pd.DataFrame, seconds: float, software: dict[str, str]) -> None:
+    def receive_returns(self, goal: Goal, result: EvaluationResult) -> None:
         assert goal.evaluation
-        goal.files.add_returns(goal.evaluation.step, goal.evaluation.key, returns, self._origin(software))
+        self._identities.note_files(result.files, goal.evaluation.methods)
+        goal.files.add_returns(goal.evaluation.step, goal.evaluation.key, result.returns, self._origin(result.software))
         self.tally.evaluations += 1
-        self.tally.evaluation_seconds += seconds
+        self.tally.evaluation_seconds += result.seconds
         self._unevaluated.remove(goal)
 
     def evaluation_crashed(self, goal: Goal, crash: Crash) -> None:

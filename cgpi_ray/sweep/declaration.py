@@ -77,6 +77,8 @@ class Sweep:
     """The part of a GPU that a trial takes where the cluster has any, such as 0.25. It needs a torch network."""
     files: Sequence[str | os.PathLike[str]] = ()
     """Data files or folders that the environment reads, for workers that have their own disks."""
+    pin: Mapping[str, str] = field(default_factory=dict)
+    """Stored identities to keep whatever has been edited, by the name of an environment or a method, or "network"."""
 
     def run(self) -> "Study":
         """Does whatever the study folder does not hold yet, and returns the results."""
@@ -98,6 +100,8 @@ class Sweep:
                 flags.fields.setdefault("tuning_steps", None)
             if "methods" in flags.fields:
                 flags.fields["methods"] = _with_declared(flags.fields["methods"], sweep.methods)
+            if flags.pins:
+                flags.fields["pin"] = {**sweep.pin, **flags.pins}
             resized = flags.axes or _BUDGET_FIELDS & flags.fields.keys()
             budget_name = "custom" if resized else "paper" if flags.paper or self.paper == {} else "laptop"
             _drive(dataclasses.replace(sweep, space=axes, **flags.fields), budget_name, dry_run=flags.dry_run)

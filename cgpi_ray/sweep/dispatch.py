@@ -8,19 +8,25 @@ from contextlib import closing
 from typing import Any
 from unittest.mock import patch
 
+import ray
 from ray import tune
 from ray.tune.experiment import Trial
 
 from cgpi_ray.cluster.capacity import capacity, has_gpus
+from cgpi_ray.cluster.stalls import Stall, StallWatch
 from cgpi_ray.sweep.agenda import Agenda, Goal
+from cgpi_ray.sweep.crashes import Crash
 from cgpi_ray.sweep.depot import Depot
 from cgpi_ray.sweep.order import Order
 from cgpi_ray.sweep.pool import EvaluationPool
 from cgpi_ray.sweep.trainable import UsfaTrainable
-from cgpi_ray.sweep.work import Crash, Job, Parcel
+from cgpi_ray.sweep.work import Job, Parcel
 
 _CORES_PER_EVALUATOR, _REPORTS_A_SECOND = 4, 20
 _POLL_SECONDS, _RECOUNT_SECONDS = 0.1, 2.0
+
+Show = Callable[[int, list[Stall]], None]
+"""It is called often, with the number of cores and the work that hangs."""
 
 _TUNE_SETTINGS = {
     # The study folder is the record, so Tune's own logs and snapshots would only cost time.
@@ -43,7 +49,7 @@ class Cores:
         agenda: Agenda,
         pool: EvaluationPool,
         depot: Depot,
-        show: Callable[[int], None],
+        show: Show,
         joined: bool,
     ) -> None:
         self._order, self._agenda, self._pool, self._show, self._joined = order, agenda, pool, show, joined
@@ -52,6 +58,8 @@ class Cores:
             self.needs["GPU"] = order.machines.gpu_share
         self.needs |= {**order.machines.resources, "CPU": 1.0}
         self._trials: dict[str, tuple[Goal, Job]] = {}
+        self._heard: dict[str, float] = {}
+        self._stall_watch = StallWatch()
         self._recount()
 
     def _recount(self) -> None:
@@ -67,7 +75,9 @@ class Cores:
         # While training waits, evaluation gets a share of the cores; otherwise it gets all that are free.
         share = max(1, cores // _CORES_PER_EVALUATOR, free - max(waiting, 0))
         self._pool.fill(share if growth else min(free, share))
-        self._show(cores)
+        now = time.monotonic()
+        silent = now - min([now, *self._heard.values(), *self._pool.started])
+        self._show(cores, self._stall_watch.stalls(silent))
 
     def _has_room(self) -> bool:
         cores, trials, growth = self._capacity
@@ -82,18 +92,20 @@ class Cores:
         if not self._agenda.to_train or not self._has_room():
             return None
         goal = self._agenda.to_train.popleft()
-        job = self._agenda.job(goal, self._order.shipments, self._order.machines.checkpoint_seconds)
+        job = self._agenda.job(goal, self._order.machines.checkpoint_seconds)
         if job.checkpoint and job.chunk_folder.is_dir():
             job.read = self._depot.reader()
         # On a large cluster, trials report less often, down to once a checkpoint, so that one driver keeps up.
         job.report_seconds = max(1, min(self._capacity.cores / _REPORTS_A_SECOND, job.checkpoint_seconds))
-        self._trials[trial_id] = goal, job
+        self._trials[trial_id], self._heard[trial_id] = (goal, job), time.monotonic()
         return job
 
     def receive(self, trial_id: str, parcel: Parcel) -> None:
         if trial_id in self._trials:
             goal, job = self._trials.pop(trial_id) if parcel.last else self._trials[trial_id]
-            job.checkpoint = None
+            job.checkpoint, self._heard[trial_id] = None, time.monotonic()
+            if parcel.last:
+                del self._heard[trial_id]
             self._agenda.receive(goal, parcel)
 
 
@@ -130,21 +142,22 @@ class _Receiver(tune.Callback):
         return {}
 
 
-def work_through(order: Order, agenda: Agenda, show: Callable[[int], None], *, joined: bool) -> None:
-    """Returns once all is trained and evaluated. `show` is called often, with the number of cores."""
-    with closing(EvaluationPool(agenda, order.shipments)) as pool, closing(Depot(order.folder.path)) as depot:
+def work_through(order: Order, agenda: Agenda, show: Show, *, joined: bool) -> None:
+    """Returns once all is trained and evaluated."""
+    shipment = ray.put(order.shipment)
+    with closing(EvaluationPool(agenda, shipment)) as pool, closing(Depot(order.folder.path)) as depot:
         cores = Cores(order, agenda, pool, depot, show, joined)
         if not agenda.training_is_over:
-            _run_trials(agenda, cores)
+            _run_trials(agenda, cores, shipment)
         while not agenda.is_over:
             cores.tend(_POLL_SECONDS)
 
 
-def _run_trials(agenda: Agenda, cores: Cores) -> None:
+def _run_trials(agenda: Agenda, cores: Cores, shipment: ray.ObjectRef) -> None:
     with tempfile.TemporaryDirectory(prefix="cgpi-tune-") as scratch, patch.dict(os.environ, _TUNE_SETTINGS):
         try:
             tune.run(
-                UsfaTrainable,
+                tune.with_parameters(UsfaTrainable, shipment=(shipment,)),
                 name="cgpi",
                 search_alg=_AgendaSearcher(agenda, cores),
                 num_samples=-1,

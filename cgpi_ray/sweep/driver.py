@@ -19,7 +19,7 @@ def drive(order: Order, *, dry_run: bool) -> Study | None:
     with ExitStack() as stack:
         if not dry_run:
             stack.enter_context(folder.writing(request.name))
-        agenda = Agenda(folder, request)
+        agenda = Agenda(folder, request, order.identities)
         terminal.plan(order, agenda)
         if dry_run:
             terminal.estimate(estimate(order, agenda))
@@ -28,6 +28,7 @@ def drive(order: Order, *, dry_run: bool) -> Study | None:
         from cgpi_ray.tracking.mirror import Mirror  # loads mlflow, so it comes after the plan is on screen
 
         files = RequestFiles(folder, request.key)
+        order.identities.store()
         files.begin(request)
         mirror = stack.enter_context(Mirror(files, request, warn=terminal.say))
         if not agenda.is_over:

@@ -61,7 +61,7 @@ def estimate(order: Order, agenda: Agenda) -> Estimate:
         if not steps + evaluations:
             continue
         problem, plan = search.problem, stages(request, search.problem)
-        unit, left = _mean_unit(order.shipments[problem.name].open(), problem, request.budget), steps / work_in(plan)[0]
+        unit, left = _mean_unit(order.shipment.open(problem.name), problem, request.budget), steps / work_in(plan)[0]
         evaluations *= _mean_size(plan, request.budget, len(problem.targets))
         seconds += evaluations * unit.evaluation_seconds
         disk += evaluations * len(THE_SIX) * len(problem.targets) * request.budget.episodes * _BYTES_AN_EPISODE

@@ -8,7 +8,7 @@ from typing import Any
 
 from cgpi_ray.cluster.address import require_reachable
 from cgpi_ray.settings.budget import Budget, Machines, require_table_fits
-from cgpi_ray.settings.errors import UsageError
+from cgpi_ray.settings.errors import UsageError, unknown
 from cgpi_ray.settings.places import lasting, slug
 from cgpi_ray.settings.space import (
     MAX_CONFIGURATIONS,
@@ -19,16 +19,20 @@ from cgpi_ray.settings.space import (
     landmarks,
     owned_by,
 )
+from cgpi_ray.study.files import key_of
 from cgpi_ray.study.folder import Folder
+from cgpi_ray.study.identities import Identities, Subject
 from cgpi_ray.study.origin import launch
-from cgpi_ray.study.request import Problem, Request
+from cgpi_ray.study.request import Request
 from cgpi_ray.study.stages import stages
-from cgpi_ray.study.whereabouts import Whereabouts, method_digests
+from cgpi_ray.study.whereabouts import Whereabouts
+from cgpi_ray.sweep.inspector import Inspector
 from cgpi_ray.sweep.problems import environments, largest_settings, problem_of
-from cgpi_ray.sweep.rehearsal import rehearse
+from cgpi_ray.sweep.rehearsal import Samples, rehearse
 from cgpi_ray.sweep.shipment import Kit, Shipment
 from cgpi_ray.transfer.choice import added_methods, chosen_methods, chosen_references
 from cgpi_ray.transfer.methods import THE_SIX
+from cgpi_ray.usercode.identity import running_users_code
 from cgpi_ray.usfa.memory import training_bytes
 from cgpi_ray.usfa.networks import MLP, users_network
 
@@ -41,7 +45,8 @@ _DECLARED_BYTES = 200_000_000
 @dataclass(frozen=True)
 class Order:
     request: Request
-    shipments: dict[str, Shipment]
+    shipment: Shipment
+    identities: Identities
     folder: Folder
     machines: Machines
     trial_bytes: float = 0
@@ -55,6 +60,7 @@ class Order:
         )
 
     @classmethod
+    @running_users_code()
     def checked(cls, fields: Mapping[str, Any], budget_name: str) -> "Order":
         """`fields` are a Sweep's."""
         name, axes = fields["name"], checked_space(fields["space"])
@@ -65,19 +71,32 @@ class Order:
         methods = chosen_methods(fields["methods"], owned_by("method", axes)) | chosen_references(fields["references"])
         methods, network = added_methods(methods), users_network(fields["network"])
         folder = Folder(lasting(_out(name, fields["out"])))
-        envs, recipes = environments(fields["env"], owned_by("env", axes))
+        inspector = Inspector(network, methods, machines.files)
+        envs, recipes = environments(fields["env"], owned_by("env", axes), inspector.environment)
         problems = [problem_of(name, env, space, network, fields) for name, env in envs.items()]
         for problem in problems:
             problem.latest_starter.require_updates(budget.steps)
             problem.latest_starter.require_updates(budget.tuning_steps, "tuning_steps")
         if machines.gpu_share and all(problem.network == MLP for problem in problems):
             raise UsageError("gpu_share is for torch networks; the MLP trains on the CPU")
+        kits, samples = {name: Kit(env, network, methods) for name, env in envs.items()}, Samples()
+        for problem in problems:
+            rehearse(kits[problem.name], problem, samples)
+        subjects = [inspector.env_subject(name, env) for name, env in envs.items()]
+        subjects += [*filter(None, [inspector.network_subject(samples)]), *inspector.method_subjects(samples)]
+        identities, pins = Identities(folder), checked_pins(fields["pin"], subjects)
+        filed = {(each.kind, each.name): identities.recognise(each, pins.get(each.name)) for each in subjects}
         request = Request(
             name=name,
-            problems=problems,
+            problems=[
+                problem.changed(
+                    env=filed["env", problem.name], network=filed.get(("network", "network"), problem.network)
+                )
+                for problem in problems
+            ],
             budget=budget,
             added_methods=list(methods),
-            method_code=method_digests(methods),
+            method_code={name: key_of(definition) for (kind, name), definition in filed.items() if kind == "method"},
             budget_name=budget_name,
             whereabouts=Whereabouts.of(recipes, network, methods),
             **launch(),
@@ -90,15 +109,17 @@ class Order:
         largest = max(
             training_bytes(env, settings) for env in envs.values() for settings in largest_settings(env, space)
         )
-        shipments = {
-            problem.name: shipped(Kit(envs[problem.name], network, methods), problem, machines) for problem in problems
-        }
-        return cls(request, shipments, folder, machines, largest * (largest > _DECLARED_BYTES))
+        shipment = Shipment(kits, inspector.variables, machines.files)
+        return cls(request, shipment, identities, folder, machines, largest * (largest > _DECLARED_BYTES))
 
 
-def shipped(kit: Kit, problem: Problem, machines: Machines) -> Shipment:
-    rehearse(kit.env, problem, kit.network, kit.methods)
-    return Shipment(kit, machines.files)
+def checked_pins(pins: Any, subjects: list[Subject]) -> Mapping[str, str]:
+    if not isinstance(pins, Mapping) or not all(isinstance(pin, str) and pin.strip() for pin in pins.values()):
+        raise UsageError(f"pin must map names to identities, such as {{'network': '3fa9c2d14be07a55'}}; got {pins!r}")
+    for name in pins:
+        if name not in (known := [subject.name for subject in subjects]):
+            raise unknown("name to pin", name, known)
+    return {name: pin.strip() for name, pin in pins.items()}
 
 
 def _budget(fields: Mapping[str, Any], space: Space) -> Budget:

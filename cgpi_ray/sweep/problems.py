@@ -1,6 +1,6 @@
 """From a sweep's `env` to its problems, each checked to be fit for training."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import product
 from typing import Any
 
@@ -21,11 +21,13 @@ from cgpi_ray.usfa.memory import require_memory
 from cgpi_ray.usfa.networks import Network, kind_of, require_applicable
 
 
-def environments(given: Any, axes: Space) -> tuple[dict[str, Environment], dict[str, tuple[Any, dict[str, Any]]]]:
+def environments(
+    given: Any, axes: Space, make: Callable[[Env], Environment]
+) -> tuple[dict[str, Environment], dict[str, tuple[Any, dict[str, Any]]]]:
     """One for each combination of the env axes, as returns on different environments cannot be ranked together."""
     envs, recipes = {}, {}
     for each, values in product(given if isinstance(given, list | tuple) else [given], grid(axes)):
-        env = Environment(Env(each, **values))
+        env = make(Env(each, **values))
         shown = {name: value for name, value in Env(each).arguments.items() if isinstance(value, str | int | float)}
         name = f"{env.name} {label(shown | values)}" if shown or values else env.name
         if name in envs:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
@@ -10,13 +11,16 @@ from rich.table import Table
 from rich.text import Text
 
 from cgpi_ray.report.feature_sections import feature_sections
-from cgpi_ray.report.plan import plan_lines
+from cgpi_ray.report.plan import change_line, plan_lines
 from cgpi_ray.report.sections import Section, failures, finding, ranking_section, transfer_section
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.results import Results
 from cgpi_ray.sweep.agenda import Agenda
 from cgpi_ray.sweep.estimate import Estimate
 from cgpi_ray.sweep.order import Order
+
+if TYPE_CHECKING:
+    from cgpi_ray.cluster.stalls import Stall  # loads ray
 
 _LOG_SECONDS, _POST_SECONDS, _REDRAW_SECONDS = 15.0, 5.0, 0.5
 _FAILURES_NAMED, _RANKS_SHOWN = 5, 10
@@ -36,19 +40,35 @@ def work_done(agenda: Agenda) -> str:
     )
 
 
-def _standing(agenda: Agenda, cores: int) -> tuple[float, str]:
+def _standing(agenda: Agenda, cores: int, stalls: "list[Stall]") -> tuple[float, str]:
     """The share of this command's work that is done, and a line with the time left."""
     tally, (steps, evaluations) = agenda.tally, agenda.left()
     all_steps, all_evaluations = agenda.planned
     done = f"trained {1 - steps / all_steps:.0%}, evaluated {all_evaluations - evaluations}/{all_evaluations}"
     spent = tally.training_seconds + tally.evaluation_seconds
-    if not spent:
-        return 0, f"{done}, estimating the time left"
     needed = steps * tally.training_seconds / max(tally.steps, 1)
     needed += evaluations * tally.evaluation_seconds / max(tally.evaluations, 1)
+    share = spent / (spent + needed) if spent else 0
+    if stalls:
+        longest = max(stalls, key=lambda stall: stall.seconds)
+        others = f", with {len(stalls) - 1} more" * (len(stalls) > 1)
+        return share, f"{done}, stalled for {duration(longest.seconds)}: {longest.work}{others}"
+    if not spent:
+        return 0, f"{done}, estimating the time left"
     # Until the first evaluation ends, its cost is unknown.
     about = "at least" if evaluations and not tally.evaluations else "about"
-    return spent / (spent + needed), f"{done}, {about} {duration(needed / cores)} left"
+    return share, f"{done}, {about} {duration(needed / cores)} left"
+
+
+def _stall_line(stall: "Stall") -> str:
+    place, printed = (
+        f", in {stall.place}" * bool(stall.place),
+        f" It last printed: {stall.last_line}" * bool(stall.last_line),
+    )
+    return (
+        f"Stalled: {stall.work} has made no step for {duration(stall.seconds)}{place}. It is process {stall.pid} on "
+        f"{stall.host}; ending it tries the work again. Its output is in {stall.output} and .err.{printed}"
+    )
 
 
 class Terminal:
@@ -66,6 +86,8 @@ class Terminal:
         self.say(f"Plan for {order.request.name}: {order.request.budget_name} budget, in {order.folder.path}")
         for line in plan_lines(order.request):
             self.say(f"  {line}")
+        for change in order.identities.changes:
+            self.say(f"  {change_line(change)}")
         self.say(f"  Already done: {work_done(agenda)}")
 
     def estimate(self, cost: Estimate) -> None:
@@ -107,14 +129,19 @@ class _Progress:
     def __init__(self, terminal: Terminal, bar: Progress, folder: Folder, agenda: Agenda) -> None:
         self._terminal, self._bar, self._folder, self._agenda = terminal, bar, folder, agenda
         self._task = bar.add_task("starting", total=1)
+        self._named: set[tuple[str, int, str]] = set()
         self._started = self._shown = self._posted = self._logged = time.monotonic()
 
-    def __call__(self, cores: int) -> None:
+    def __call__(self, cores: int, stalls: "list[Stall]") -> None:
         now = time.monotonic()
         if now - self._shown < _REDRAW_SECONDS:
             return
         self._shown = now
-        completed, text = _standing(self._agenda, cores)
+        for stall in stalls:
+            if (stall.host, stall.pid, stall.work) not in self._named:
+                self._named.add((stall.host, stall.pid, stall.work))
+                self._terminal.say(_stall_line(stall))
+        completed, text = _standing(self._agenda, cores, stalls)
         self._bar.update(self._task, completed=completed, description=text)
         if now - self._posted > _POST_SECONDS:
             self._posted = now

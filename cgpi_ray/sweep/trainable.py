@@ -5,13 +5,19 @@ from typing import Any
 import ray
 from ray import tune
 
-from cgpi_ray.sweep.work import Crash, Parcel, Trainer
+from cgpi_ray.cluster.stalls import showing_life
+from cgpi_ray.sweep.crashes import Crash
+from cgpi_ray.sweep.shipment import Shipment
+from cgpi_ray.sweep.work import Parcel, Trainer
 
 
 class UsfaTrainable(tune.Trainable):
     """Reports parcels of bytes instead of Tune checkpoints, which would need a shared disk."""
 
-    def setup(self, config: dict[str, Any]) -> None:
+    def setup(self, config: dict[str, Any], shipment: tuple[ray.ObjectRef] | None = None) -> None:
+        """The shipment stays out of the config, which Tune copies into every result."""
+        assert shipment
+        self._shipment: Shipment = ray.get(shipment[0])
         self._trainer: Trainer | None = None
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -19,11 +25,13 @@ class UsfaTrainable(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
+        job = self.config["job"]
         try:
-            if not self._trainer:
-                self.config["job"].shipment.install()
-                self._trainer = Trainer(self.config["job"], gpu=bool(ray.get_gpu_ids()))
-            parcel = self._trainer.advance()
+            with showing_life(f"the training of {job.label}"):
+                if not self._trainer:
+                    self._shipment.install()
+                    self._trainer = Trainer(job, self._shipment, gpu=bool(ray.get_gpu_ids()))
+                parcel = self._trainer.advance()
         except Exception as error:  # the process is sound, and a new one would take seconds to start
             parcel = Parcel(crash=Crash.of(error), last=True)
         return {"parcel": parcel, "done": parcel.last}

@@ -1,24 +1,27 @@
 """What workers do. They get and return bytes and tables, so they need no access to the study folder."""
 
-import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from cgpi_ray.settings.errors import MisbehaviourError, described
 from cgpi_ray.settings.schedule import curve_steps, keeps_weights
 from cgpi_ray.study import chunks
 from cgpi_ray.study.files import pack, unpack
+from cgpi_ray.study.identities import Episode
 from cgpi_ray.study.origin import software
 from cgpi_ray.study.runs import Curve, Run
-from cgpi_ray.sweep.shipment import Kit, Shipment, UnfitWorkerError
+from cgpi_ray.sweep.crashes import Crash
+from cgpi_ray.sweep.episodes import witness_episodes
+from cgpi_ray.sweep.shipment import Kit, Shipment
 from cgpi_ray.transfer.methods import METHODS
 from cgpi_ray.transfer.rollouts import NotFiniteError, Player
+from cgpi_ray.usercode.filewatch import NO_FILES, FileUse
 from cgpi_ray.usfa.learner import DivergedError, Learner
 from cgpi_ray.usfa.model import Weights
 from cgpi_ray.usfa.networks import configured
@@ -30,7 +33,8 @@ from cgpi_ray.usfa.randomness import BLOCK_STEPS
 class Job:
     """Train `run` up to `until`, from `checkpoint` or else from the start."""
 
-    shipment: Shipment
+    label: str
+    problem: str
     run: Run
     until: int
     checkpoint: bytes | None
@@ -38,29 +42,15 @@ class Job:
     lowest_rewards: list[float] | None
     chunk_folder: Path
     """On the driver's machine."""
+    witness_tasks: list[list[float]]
+    witness_from: int
+    """A checkpoint from this step on comes with an episode on each of those tasks."""
     read: Callable[[Path], bytes] = Path.read_bytes
     report_seconds: float = 1.0
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Tune copies and keeps every trial's config. With one shared job, the driver can let go of the checkpoint."""
         return self
-
-
-@dataclass(frozen=True)
-class Crash:
-    cause: str
-    fatal: bool = False
-    """The worker is at fault, not the configuration, so recording a failure would distort the ranking."""
-    misuse: bool = False
-    """The user's environment or method broke a rule, so the sweep stops at once."""
-
-    @classmethod
-    def of(cls, error: BaseException) -> Self:
-        if isinstance(error, UnfitWorkerError):
-            return cls(f"on {socket.gethostname()}, {error}", fatal=True)
-        if isinstance(error, MisbehaviourError):
-            return cls(str(error), misuse=True)
-        return cls(described(error))
 
 
 @dataclass(repr=False)
@@ -73,6 +63,8 @@ class Parcel:
     weights: dict[int, bytes] = field(default_factory=dict)
     chunks: dict[str, bytes] = field(default_factory=dict)
     checkpoint: bytes | None = None
+    episodes: list[Episode] = field(default_factory=list)
+    files: FileUse = NO_FILES
     diverged: int | None = None
     software: dict[str, str] = field(default_factory=software)
     crash: Crash | None = None
@@ -80,9 +72,14 @@ class Parcel:
 
 
 class Trainer:
-    def __init__(self, job: Job, *, gpu: bool = False) -> None:
-        run, kit = job.run, job.shipment.open()
-        self._job, self._kit = job, kit
+    def __init__(self, job: Job, shipment: Shipment, *, gpu: bool = False) -> None:
+        self._job, self._shipment, self._files = job, shipment, NO_FILES
+        with shipment.watching():
+            self._start(job, gpu)
+
+    def _start(self, job: Job, gpu: bool) -> None:
+        self._kit = kit = self._shipment.open(job.problem)
+        run = job.run
         self.learner = Learner(
             kit.env,
             np.array(run.sources),
@@ -105,6 +102,13 @@ class Trainer:
 
     def advance(self) -> Parcel:
         """Works until the next report is due."""
+        with self._shipment.watching():
+            parcel = self._train()
+        if (files := self._shipment.file_watch.use()) != self._files:
+            parcel.files = self._files = files
+        return parcel
+
+    def _train(self) -> Parcel:
         learner, parcel, started = self.learner, Parcel(), time.monotonic()
         try:
             while self._stops and time.monotonic() - started < self._job.report_seconds:
@@ -118,6 +122,7 @@ class Trainer:
         due = time.monotonic() - self._checkpointed >= self._job.checkpoint_seconds
         if (parcel.last or due) and not parcel.diverged:
             parcel.checkpoint = pack(learner.state() | chunks.as_list(self._chunks.values()))
+            self._witness(parcel)
             self._checkpointed = time.monotonic()
         parcel.seconds = time.monotonic() - started
         return parcel
@@ -131,11 +136,22 @@ class Trainer:
             self._chunks[index] = name = chunks.chunk_name(index, data)
             parcel.chunks[name] = data
 
+    @contextmanager
+    def _playing(self, weights: Weights) -> Iterator[Player]:
+        yield player_of(self._kit, self._job.run, [weights], self._job.lowest_rewards)
+        if self._kit.env.is_doubted:  # the instances just played may share state with the one that trains
+            self.learner.replay_episode(self.learner.episode.number, self.learner.episode.actions)
+
+    def _witness(self, parcel: Parcel) -> None:
+        if self._kit.env.is_doubted and parcel.step >= self._job.witness_from:
+            with self._playing(self.learner.weights()) as player, suppress(NotFiniteError):
+                parcel.episodes = witness_episodes(player, self._kit.env, self._job.witness_tasks)
+            self._job.witness_from = min(2 * parcel.step, self._job.until)
+
     def _measure(self, parcel: Parcel, step: int) -> None:
         learner, weights = self.learner, self.learner.weights()
-        returns = player_of(self._kit, self._job.run, [weights], self._job.lowest_rewards).source_returns()
-        if self._kit.env.is_doubted:  # the instances just played may share state with the one that trains
-            learner.replay_episode(learner.episode.number, learner.episode.actions)
+        with self._playing(weights) as player:
+            returns = player.source_returns()
         parcel.curve[step] = {
             "source_returns": returns,
             "updates": learner.updates,
@@ -154,22 +170,32 @@ def _device(gpu: bool) -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def play_targets(
-    shipment: Shipment,
-    run: Run,
-    weights: list[Weights],
-    methods: tuple[str, ...],
-    lowest_rewards: list[float] | None,
-    targets: list[list[float]],
-    episodes: int,
-) -> tuple[pd.DataFrame, float, dict[str, str]]:
-    """One agent's returns on the targets, the seconds that they took, and this worker's software."""
-    kit, started = shipment.open(), time.monotonic()
-    table = METHODS | dict(kit.methods)
-    returns = player_of(kit, run, weights, lowest_rewards).returns(
-        {name: table[name] for name in methods}, np.array(targets), episodes
-    )
-    return returns, time.monotonic() - started, software()
+class EvaluationJob(NamedTuple):
+    label: str
+    problem: str
+    run: Run
+    weights: list[Weights]
+    methods: tuple[str, ...]
+    lowest_rewards: list[float] | None
+    targets: list[list[float]]
+    episodes: int
+
+
+class EvaluationResult(NamedTuple):
+    returns: pd.DataFrame
+    seconds: float
+    software: dict[str, str]
+    files: FileUse
+
+
+def play_targets(job: EvaluationJob, shipment: Shipment) -> EvaluationResult:
+    with shipment.watching():
+        kit, started = shipment.open(job.problem), time.monotonic()
+        table = METHODS | dict(kit.methods)
+        returns = player_of(kit, job.run, job.weights, job.lowest_rewards).returns(
+            {name: table[name] for name in job.methods}, np.array(job.targets), job.episodes
+        )
+    return EvaluationResult(returns, time.monotonic() - started, software(), shipment.file_watch.use())
 
 
 def player_of(kit: Kit, run: Run, weights: list[Weights], lowest_rewards: list[float] | None) -> Player:

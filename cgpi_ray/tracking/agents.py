@@ -16,8 +16,11 @@ from cgpi_ray.usfa.agent import Agent
 from cgpi_ray.usfa.networks import Network, configured, is_users, require_unedited, users_network
 
 
-def load_agent(run_id: str, network: Network | str | None = None) -> Agent:
-    """`run_id` is that of a `seed=N` run. The study folder is not needed, but a network of the user's own is."""
+def load_agent(run_id: str, network: Network | str | None = None, *, pin: bool = False) -> Agent:
+    """`run_id` is that of a `seed=N` run. The study folder is not needed, but a network of the user's own is.
+
+    With `pin`, that network is taken to compute the same as the stored one, however it has been edited.
+    """
     address = Address()
     with tempfile.TemporaryDirectory() as scratch:
         try:
@@ -30,7 +33,8 @@ def load_agent(run_id: str, network: Network | str | None = None) -> Agent:
         kind, settings, code = run["network"], Hyperparameters(**run["hyperparameters"]), users_network(network)
         if is_users(kind) and not code:
             raise UsageError(f"run {run_id} has the network {kind['name']}; give it as load_agent(run_id, network=...)")
-        require_unedited(kind, code)
+        if not pin:
+            require_unedited(kind, code, "add pin=True")
         paths = sorted(folder.glob("weights-*"), key=lambda path: int(path.stem.removeprefix("weights-")))
         *earlier, weights = (unpack(path.read_bytes()) for path in paths)
     return Agent(weights, np.array(run["sources"]), settings, configured(kind, code, settings), earlier)

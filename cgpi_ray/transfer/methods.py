@@ -59,7 +59,7 @@ def decide(name: str, method: Method, values: "Values") -> tuple[np.ndarray, np.
     shares = np.zeros((len(values.target), len(SHARES)))
     if method.rule:
         unchanged = values.q.argmax(axis=1)
-        scores = _users_scores(name, method.rule, values)
+        scores = users_scores(name, method.rule, values)
         shares[:, 0] = scores.argmax(axis=1) != unchanged
     else:
         scores = plain = (
@@ -84,7 +84,7 @@ def decide(name: str, method: Method, values: "Values") -> tuple[np.ndarray, np.
     return actions, shares
 
 
-def _users_scores(name: str, rule: Callable[["Values"], Any], values: "Values") -> np.ndarray:
+def users_scores(name: str, rule: Callable[["Values"], Any], values: "Values") -> np.ndarray:
     shape = values.q.shape
     try:
         scores = np.asarray(rule(values), float)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cached_property
 
+import gymnasium
 import numpy as np
 import pandas as pd
 
@@ -99,7 +100,7 @@ class Player:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Returns (episodes,) and shares (methods, episodes, 5). The working memory is one batch's."""
         size = int(np.clip(_BATCH_ROWS // (len(self._sources) + 1), 1, self._env.instances))
-        parts, done = [], 0
+        parts, done = list[tuple[np.ndarray, np.ndarray]](), 0
         with self._predict.scope():
             while done < len(tasks):
                 part = self._play(batch, methods, tasks[done : done + size], seeds[done : done + size])
@@ -139,16 +140,21 @@ class Player:
                 raise self._env.endless()
         return (features * weights).sum(axis=1), shares / lengths[:, None]
 
-    def actor(self, name: str, method: Method, target: np.ndarray, episode: int) -> Callable[[np.ndarray], int]:
-        """One episode's choices, a state at a time."""
+    def episode(
+        self, world: gymnasium.Env, name: str, method: Method, target: np.ndarray, seed: int
+    ) -> Iterator[tuple[int, float]]:
+        """One episode on `world`, a step at a time: the action and the return so far. It begins with (-1, 0)."""
+        checker, goals = self._env.checker, self._env.goals
         with self._predict.scope():
-            policy = self._policy({name: method}, target[None], np.array([episode]))
-
-        def act(obs: np.ndarray) -> int:
+            policy = self._policy({name: method}, target[None], np.array([seed]))
+        obs, total, ended = checker.reset(world, seed, target if goals else None), 0.0, False
+        yield -1, total
+        while not ended:
             with self._predict.scope():
-                return int(policy(obs[None], slice(None))[0][0])
-
-        return act
+                action = int(policy(obs[None], slice(None))[0][0])
+            obs, phi, terminated, truncated = checker.step(world, action)
+            total, ended = total + float(phi if goals else phi @ target), terminated or truncated
+            yield action, total
 
     def _policy(self, methods: dict[str, Method], tasks: np.ndarray, seeds: np.ndarray) -> Policy:
         method = next(iter(methods.values())).acts_like

@@ -11,6 +11,10 @@ from cgpi_ray.settings.hyperparameters import Hyperparameters
 _TORCH_AND_ENGINES = 750_000_000
 
 
+class NoRoomError(UsageError, MemoryError):
+    """Too little memory is free just now."""
+
+
 def network_sizes(env: Environment, settings: Hyperparameters) -> list[int]:
     return [env.observations.input_size + env.d, *settings.hidden, env.actions * env.d]
 
@@ -32,7 +36,7 @@ def training_bytes(env: Environment, settings: Hyperparameters) -> int:
 def require_memory(env: Environment, settings: Hyperparameters) -> None:
     needed, free = training_bytes(env, settings), psutil.virtual_memory().available
     if needed > free:
-        raise UsageError(
+        raise NoRoomError(
             f"training needs {needed / 1e9:,.1f} GB and {free / 1e9:,.1f} GB are free: "
             "lower replay_size, hidden or batch_size"
         )

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from cgpi_ray.envs.environment import Environment
-from cgpi_ray.settings.digest import code_digest
 from cgpi_ray.settings.errors import UsageError, require_accepted
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 from cgpi_ray.settings.lookup import find
 from cgpi_ray.settings.schedule import averaged_steps
+from cgpi_ray.usercode.format1 import format1_digest
+from cgpi_ray.usercode.identity import Identity, identify
 from cgpi_ray.usfa.memory import network_sizes
 from cgpi_ray.usfa.model import Model
 from cgpi_ray.usfa.randomness import Stream, generator
@@ -37,11 +38,24 @@ def users_network(given: Network | str | None) -> Network | None:
 
 
 def kind_of(env: Environment, network: Network | None) -> Kind:
+    """A user's has no hash of its code yet, which only a study needs."""
     if env.goals and network:
         raise UsageError(f"env {env.name} has no φ, so it needs the built-in network that learns features")
     if network is None:
         return {"name": LEARNED} if env.goals else MLP
-    return {"name": getattr(getattr(network, "func", network), "__name__", "network"), "code": code_digest(network)}
+    return {"name": _name_of(network), "code": ""}
+
+
+def network_identity(network: Network) -> Identity:
+    return identify({"its code": network})
+
+
+def users_kind(network: Network) -> dict[str, Any]:
+    return {"name": _name_of(network), "code": network_identity(network).key}
+
+
+def _name_of(network: Network) -> str:
+    return getattr(getattr(network, "func", network), "__name__", "network")
 
 
 def with_settings(kind: Kind, settings: Mapping[str, Any]) -> Kind:
@@ -84,9 +98,15 @@ def configured(kind: Kind, network: Network | None, hyperparameters: Hyperparame
     return partial(network, **kind["settings"])
 
 
-def require_unedited(kind: Kind, network: Network | None) -> None:
-    if isinstance(kind, dict) and is_users(kind) and code_digest(network) != kind["code"]:
-        raise UsageError(f"that is not the network {kind['name']} as it was when these agents were trained")
+def require_unedited(kind: Kind, network: Network | None, hint: str) -> None:
+    """`hint` says what to do if the edit changes nothing."""
+    if not (isinstance(kind, dict) and is_users(kind) and network):
+        return
+    if kind["code"] != network_identity(network).key and kind["code"] != format1_digest(network):
+        raise UsageError(
+            f"that is not the network {kind['name']} as it was when these agents were trained; "
+            f"if it computes the same, {hint}"
+        )
 
 
 def new_model(

@@ -1,4 +1,7 @@
-"""A hash of what a user's function or class does. Editing it, or what it uses, changes the hash; comments do not."""
+"""The hash by which study format 1 names a network, an encoding and an action table.
+
+It misses some edits of code, so stored training is never reused on its word. It only opens the agents of such a study.
+"""
 
 import ast
 import hashlib
@@ -14,7 +17,7 @@ import numpy as np
 from cgpi_ray.settings.lookup import is_users
 
 
-def code_digest(code: Any) -> str:
+def format1_digest(code: Any) -> str:
     return hashlib.sha256("\n".join(_parts(code, {})).encode()).hexdigest()[:16]
 
 

@@ -1,0 +1,80 @@
+"""Looks at a launch's environments, network and methods, for the study to compare with those that it has stored."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from cgpi_ray.envs.environment import Environment
+from cgpi_ray.envs.maker import Maker
+from cgpi_ray.envs.recipe import EnvLike
+from cgpi_ray.study.identities import Subject
+from cgpi_ray.sweep.rehearsal import Samples
+from cgpi_ray.transfer.methods import Method
+from cgpi_ray.usercode.content import Content, Variable
+from cgpi_ray.usercode.filehashes import file_digest
+from cgpi_ray.usercode.filewatch import FileWatch
+from cgpi_ray.usercode.identity import Identity, identify
+from cgpi_ray.usercode.library import RELEASED, library_digest
+from cgpi_ray.usercode.paths import portable_name
+from cgpi_ray.usfa.networks import Network, network_identity, users_kind
+
+
+class Inspector:
+    """Use it inside `running_users_code`. It looks at each piece of code before that code has run."""
+
+    def __init__(self, network: Network | None, methods: Mapping[str, Method], files: Sequence[Path] = ()) -> None:
+        self._network, self._files = network, files
+        self._network_identity = network and network_identity(network)
+        self._methods = {name: identify({"its code": method.rule}) for name, method in methods.items() if method.rule}
+        self._watches: dict[int, FileWatch] = {}
+        self._identities = [*filter(None, [self._network_identity]), *self._methods.values()]
+
+    @property
+    def variables(self) -> list[tuple[Variable, Content]]:
+        return [variable for identity in self._identities for variable in identity.variables]
+
+    def environment(self, recipe: EnvLike) -> Environment:
+        watch = FileWatch()
+        if identify(Maker(recipe).code).is_plain:
+            env = Environment(recipe)
+        else:
+            with watch.watching():
+                env = Environment(recipe)
+        self._watches[id(env)] = watch
+        return env
+
+    def env_subject(self, name: str, env: Environment) -> Subject:
+        identity, use = identify(env.make.code), self._watches[id(env)].use()
+        self._identities.append(identity)
+        definition: dict[str, Any] = env.definition | ({} if identity.is_plain else {"code": identity.key})
+        if library_digest() != RELEASED:
+            definition["cgpi_ray"] = library_digest()
+        parts = identity.parts | {"cgpi_ray's own code": definition.get("cgpi_ray", "as released")}
+        listed = [] if identity.is_plain and not self._network else self._files
+        named = {file: digest for file, digest in _hashes(identity, listed).items() if file not in use.written}
+        return Subject(
+            "env",
+            name,
+            definition,
+            parts,
+            named,
+            use.for_training,
+            repeats=lambda episode: env.episode_digest(episode.task, episode.actions) == episode.digest,
+        )
+
+    def network_subject(self, samples: Samples) -> Subject | None:
+        if not (self._network and (identity := self._network_identity)):
+            return None
+        definition = users_kind(self._network)
+        return Subject("network", "network", definition, identity.parts, _hashes(identity), samples=samples.network)
+
+    def method_subjects(self, samples: Samples) -> list[Subject]:
+        return [
+            Subject("method", name, {"code": each.key}, each.parts, _hashes(each), samples=samples.methods[name])
+            for name, each in self._methods.items()
+        ]
+
+
+def _hashes(identity: Identity, listed: Iterable[Path] = ()) -> dict[str, str]:
+    paths = [*identity.named_files, *(path.expanduser() for path in listed)]
+    return {portable_name(path): file_digest(path) for path in paths}

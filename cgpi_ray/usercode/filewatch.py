@@ -1,0 +1,98 @@
+"""The files that the user's code reads while it runs."""
+
+import importlib.util
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import FrameType
+from typing import Any, NamedTuple
+
+from cgpi_ray.settings.lookup import importing, is_installed
+from cgpi_ray.usercode.filehashes import ABSENT, file_digest
+from cgpi_ray.usercode.packages import Origin, origin_of
+from cgpi_ray.usercode.paths import portable_name
+
+_NO_DATA = ("/dev/", "/etc/", "/proc/", "/sys/", "/usr/lib", "/usr/share/", f"{Path(__file__).parents[1]}/")
+
+
+class FileUse(NamedTuple):
+    """By portable name."""
+
+    for_training: dict[str, str]
+    """The hash of each file that an environment or a network read."""
+    for_methods: dict[str, str]
+    written: frozenset[str]
+    """These are the code's own logs and caches, and no input."""
+
+
+NO_FILES = FileUse({}, {}, frozenset())
+
+
+class FileWatch:
+    """Sees each file that the user's code opens through Python. One that it looked for in vain counts too."""
+
+    def __init__(self) -> None:
+        self._read: dict[tuple[str, bool], bool] = {}
+        """Whether the file was there, by its path and by whether a method read it."""
+        self._written: set[str] = set()
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        if not _WATCHES:
+            _WATCHES.append(None)
+            sys.addaudithook(_audit)
+        _WATCHES.append(self)
+        try:
+            yield
+        finally:
+            _WATCHES.pop()
+
+    def use(self) -> FileUse:
+        """Of all that was seen so far, since a later use of a cached file opens nothing."""
+        read: dict[bool, dict[str, str]] = {False: {}, True: {}}
+        for (path, by_method), existed in list(self._read.items()):
+            if path not in self._written:
+                digest = file_digest(Path(path))
+                if digest != ABSENT or not existed:  # otherwise it was a temporary file
+                    read[by_method][portable_name(path)] = digest
+        return FileUse(read[False], read[True], frozenset(map(portable_name, self._written)))
+
+    def opened(self, path: str, flags: int, frame: FrameType | None) -> None:
+        caller = _caller_of_users_code(frame)
+        if caller is None:
+            return
+        if "__pycache__" in path:
+            if not path.endswith(".pyc"):
+                return
+            path = importlib.util.source_from_cache(path)
+        if flags & (os.O_WRONLY | os.O_RDWR):
+            self._written.add(path)
+        elif not Path(path).is_dir():
+            self._read.setdefault((path, caller.endswith("transfer.methods")), Path(path).exists())
+
+
+_WATCHES: list[FileWatch | None] = []
+"""The innermost is last. An audit hook cannot be removed, so the first entry stands for not watching."""
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "open" and (watch := _WATCHES[-1]) and not isinstance(arguments[0], int) and not importing.get():
+        path = os.path.abspath(os.fsdecode(arguments[0]))  # noqa: PTH100
+        if not path.startswith(_NO_DATA) and not is_installed(path):
+            watch.opened(path, arguments[2], sys._getframe().f_back)
+
+
+def _caller_of_users_code(frame: FrameType | None) -> str | None:
+    """The module of this package that called the code which opens a file. None if that code is not the user's."""
+    is_users = False
+    while frame:
+        module, file = str(frame.f_globals.get("__name__")), frame.f_code.co_filename
+        if module.partition(".")[0] == "cgpi_ray":
+            return module if is_users else None
+        if module in ("linecache", "tokenize") or (frame.f_code.co_name == "<module>" and is_installed(file)):
+            return None  # a warning quoting its line, or a library starting up
+        is_users = is_users or origin_of(module) is not Origin.PLATFORM
+        frame = frame.f_back
+    return None

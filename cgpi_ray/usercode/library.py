@@ -1,0 +1,24 @@
+"""The identity of cgpi_ray's own code, as far as training and playing depend on it."""
+
+from functools import cache
+from pathlib import Path
+
+from cgpi_ray.usercode.filehashes import file_digest
+from cgpi_ray.usercode.syntax import short_hash
+
+RELEASED = "7c88813bcede24e2"
+"""The hash of code that is tested to give the results of every release. docs/development.md says when to renew it."""
+
+_MAKE_RESULTS = ("bounds", "envs", "transfer", "usfa", "settings/schedule.py", "sweep/work.py")
+
+
+@cache
+def library_digest() -> str:
+    package = Path(__file__).parents[1]
+    files = [
+        file
+        for place in (package / name for name in _MAKE_RESULTS)
+        for file in ([place] if place.is_file() else sorted(place.rglob("[!.]*")))
+        if file.suffix in (".py", ".lua")
+    ]
+    return short_hash(repr(list(map(file_digest, files))))
