@@ -1,27 +1,42 @@
 """Numbers as people type and read them."""
 
-import ast
 import re
-from decimal import Decimal, InvalidOperation
+from contextlib import suppress
+from decimal import Decimal
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
+"""The words that are read as values, in any case."""
+
 _SUFFIXES = {"k": "e3", "m": "e6"}
-_WORDS = {spelling: word for word in (True, False, None) for spelling in (str(word), str(word).lower())}
+_MINUS_SIGNS = str.maketrans("−–", "--")
+_EXACT_INTEGERS = 2**53
+
+
+def parse_number(text: str) -> int | float | None:
+    """The number that `text` spells, if any. 1000, 1_000, 01000, 1e3 and 1k are one integer, and 1000.0 is a float."""
+    text = text.strip().lower().translate(_MINUS_SIGNS)
+    if text[-1:] in _SUFFIXES:
+        text = text[:-1] + _SUFFIXES[text[-1]]
+    for base in (10, 0):
+        with suppress(ValueError):
+            return int(text, base)
+    try:
+        number = float(text)
+    except ValueError:
+        return None
+    return int(number) if "e" in text and number.is_integer() and abs(number) < _EXACT_INTEGERS else number
 
 
 def _typed_count(value: Any) -> Any:
     """Lets 50000, 50_000, 5e4 and 50k mean the same."""
     if isinstance(value, bool):
         raise ValueError("input should be a whole number")
-    if not isinstance(value, str):
-        return value
-    text = value.strip().lower()
-    try:
-        return float(Decimal(text[:-1] + _SUFFIXES[text[-1]] if text[-1:] in _SUFFIXES else text))
-    except InvalidOperation:
-        raise ValueError("input should be a whole number, such as 50000 or 50k") from None
+    if isinstance(value, str) and (value := parse_number(value)) is None:
+        raise ValueError("input should be a whole number, such as 50000 or 50k")
+    return value
 
 
 Whole = Annotated[int, BeforeValidator(_typed_count)]
@@ -33,20 +48,10 @@ def written(value: Any) -> str:
     if isinstance(value, tuple):
         return "x".join(f"({written(item)})" if isinstance(item, tuple) else written(item) for item in value) or "()"
     if isinstance(value, str):
-        return value if re.fullmatch(r"[^\W\d][\w.-]*", value) and value not in _WORDS else repr(value)
+        return value if re.fullmatch(r"[^\W\d][\w.-]*", value) and value.lower() not in CONSTANTS else repr(value)
     if isinstance(value, float) and 0 < value < 0.01:
         return f"{Decimal(repr(value)):e}"
     return repr(value).removesuffix(".0")
-
-
-def typed(text: str) -> Any:
-    """The inverse of `written`, for a setting whose type is not known."""
-    if re.fullmatch(r"\d+(x\d+)+", text):
-        return tuple(map(int, text.split("x")))
-    try:
-        return _WORDS[text] if text in _WORDS else ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError):
-        return text
 
 
 def counted(count: int, noun: str) -> str:

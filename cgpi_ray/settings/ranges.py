@@ -9,7 +9,7 @@ from cgpi_ray.settings.numbers import written
 
 
 class Range(Settings):
-    """Both ends are included."""
+    """An interval to search. Both ends are included, and with a step the values are `low` plus its multiples."""
 
     low: float
     high: float
@@ -19,20 +19,24 @@ class Range(Settings):
 
     @property
     def ends(self) -> list[Any]:
-        return [int(self.low), int(self.high)] if self.whole else [self.low, self.high]
+        """The lowest and the highest value."""
+        if not self.whole:
+            return [self.low, self.high]
+        return [int(self.low), int(self.high - (0 if self.log else (self.high - self.low) % (self.step or 1)))]
 
     def rounded(self, value: float) -> Any:
         """To a multiple of the step, or else to as few digits as tell a thousand values of the range apart."""
-        if self.step:
-            value = round(value / self.step) * self.step if self.log else value
+        low, high = self.ends
+        if self.step and (self.log or not self.whole):
+            value = round(value / self.step) * self.step
         if self.whole:
-            return int(min(max(value, self.low), self.high))
-        digits = 3 + max(0, math.floor(math.log10(max(abs(self.low), abs(self.high)) / (self.high - self.low))))
-        return min(max(float(f"{value:.{12 if self.step else digits}g}"), self.low), self.high)
+            return int(min(max(value, low), high))
+        digits = 3 + max(0, math.floor(math.log10(max(abs(low), abs(high)) / (high - low))))
+        return min(max(float(f"{value:.{12 if self.step else digits}g}"), low), high)
 
     def __str__(self) -> str:
         steps = f" by {written(self.step)}" if self.step else ""
-        return f"{written(self.low)} to {written(self.high)}{steps}{' (log)' * self.log}"
+        return f"{' to '.join(map(written, self.ends))}{steps}{' (log)' * self.log}"
 
 
 def from_tune(name: str, given: Any) -> Any:
@@ -47,7 +51,7 @@ def from_tune(name: str, given: Any) -> Any:
         return _choices(name, given.categories)
     sampler = given.get_sampler()
     step = getattr(sampler, "q", None)
-    kind = str(sampler.get_sampler() if step else sampler)
+    kind = str(sampler if step is None else sampler.get_sampler())
     if kind not in ("Uniform", "LogUniform") or not hasattr(given, "lower"):
         raise UsageError(
             f"{name} cannot be searched in that way; use tune.choice, uniform, loguniform, randint, lograndint "
@@ -55,9 +59,18 @@ def from_tune(name: str, given: Any) -> Any:
         )
     if not given.lower < given.upper:
         raise UsageError(f"{name} must have its lower end first; got {given.lower} and {given.upper}")
-    whole = type(given).__name__ == "Integer"
-    high = given.upper - (whole and step in (None, 1))  # as in Tune, randint leaves out its upper end
-    return Range.checked(low=given.lower, high=high, log=kind == "LogUniform", whole=whole, step=step)
+    whole, log = type(given).__name__ == "Integer", kind == "LogUniform"
+    if step is not None and (step <= 0 or (whole and step % 1)):
+        raise UsageError(f"{name} needs a q that is a positive {'whole ' * whole}number; got {step}")
+    low, high = given.lower, given.upper
+    if whole and step in (None, 1):
+        high -= 1  # as in Tune, randint leaves out its upper end
+    elif whole and step:
+        # Tune samples the multiples of q. A linear range never passes its last one, so its `high` and key can stay.
+        low, high = low + -low % step, high - log * (high % step)
+        if low > high:
+            raise UsageError(f"{name} has no multiple of {step} between {given.lower} and {given.upper}")
+    return Range.checked(low=low, high=high, log=log, whole=whole, step=step)
 
 
 def _choices(name: str, values: Any) -> list[Any]:

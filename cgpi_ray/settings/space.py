@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
-from itertools import product
+from itertools import chain, product
 from numbers import Integral, Real
 from typing import Any
 
@@ -62,7 +62,11 @@ def _checked_axis(name: str, given: Any) -> Axis:
         values = [given]
     if not values:
         raise UsageError(f"{name} has no values")
-    distinct = {written(value): value for value in (_checked_value(name, value) for value in values)}
+    distinct: dict[str, Any] = {}
+    for value in (_checked_value(name, value) for value in values):
+        if distinct.get(text := written(value), value) != value:
+            raise UsageError(f"{name} lists {distinct[text]!r} and {value!r}, which would both be named {text}")
+        distinct[text] = value
     axis = sorted(distinct.values(), key=_order)
     # Plain training does not compete with constrained training: it is always reported beside it.
     return axis[1:] if name == "constraint" and axis[0] == 0 and len(axis) > 1 else axis
@@ -76,6 +80,8 @@ def _order(value: Any) -> tuple[Any, ...]:
 
 def _checked_value(name: str, value: Any) -> Any:
     if not is_owned(name):
+        if isinstance(value, bool):
+            raise UsageError(f"bad value {value} for {name}: input should be a number")
         return getattr(Hyperparameters.checked(**{name: value}), name)
     value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
     if isinstance(value, list | tuple):
@@ -117,11 +123,18 @@ def label(values: Mapping[str, Any]) -> str:
 def values_in(config: str, space: Space) -> dict[str, Any]:
     """The inverse of `label`."""
     texts = re.fullmatch(" ".join(f"{re.escape(name)}=(.*)" for name in space) or "default", config)
-    assert texts, config
+    foreign = UsageError(f"the study names the configuration {config!r}, which is not in its search space")
+    if not texts:
+        raise foreign
 
     def value(name: str, axis: Axis, text: str) -> Any:
         if isinstance(axis, Range):
             return _checked_value(name, int(text) if axis.whole else float(text))
-        return next((each for each in axis if written(each) == text), 0.0)  # a plain twin's constraint is not listed
+        # Format 1 left text such as FALSE unquoted in its labels.
+        for each in chain((each for each in axis if written(each) == text), (each for each in axis if each == text)):
+            return each
+        if (name, text) != ("constraint", "0"):  # a plain twin's constraint is not listed
+            raise foreign
+        return 0.0
 
     return {name: value(name, axis, text) for (name, axis), text in zip(space.items(), texts.groups(), strict=True)}

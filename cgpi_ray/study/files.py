@@ -1,12 +1,16 @@
 """The study's file encodings. None of them can run code when read."""
 
 import hashlib
+import io
 import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
+
+from cgpi_ray.settings.errors import UsageError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,6 +19,8 @@ _CHECKSUM = "sha256"
 # Columns that could be mistaken for numbers, or be empty throughout.
 _TEXT_COLUMNS = ("env", "config", "versus_config", "method", "versus", "run", "failure", "commit", "code")
 _COLUMN_TYPES = dict.fromkeys(_TEXT_COLUMNS, "str") | {"tied_with_best": "boolean"}
+
+_Content = TypeVar("_Content")
 
 
 class DamagedError(ValueError):
@@ -33,6 +39,26 @@ def json_bytes(value: Any) -> bytes:
     return json.dumps(value, indent=1).encode() + b"\n"
 
 
+def decoded(path: Path, decode: Callable[[bytes], _Content]) -> _Content:
+    """A file's content, or an error that names the file if it is missing or damaged."""
+    if not path.exists():
+        raise UsageError(f"{path} is missing; run the sweep again to recompute it")
+    data = path.read_bytes()
+    try:
+        return decode(data)
+    except (ValueError, OSError):
+        raise UsageError(f"{path} is damaged; delete it and run the sweep again to recompute it") from None
+
+
+def read_json(path: Path, kind: type = dict) -> Any:
+    def decode(data: bytes) -> Any:
+        if not isinstance(value := json.loads(data), kind):
+            raise DamagedError(f"it holds no {kind.__name__}")
+        return value
+
+    return decoded(path, decode)
+
+
 def csv_bytes(table: "pd.DataFrame") -> bytes:
     """Text that a spreadsheet would run as a formula gets an apostrophe, which `read_csv` takes off again."""
     text = [column for column in table if table[column].dtype == "str"]
@@ -41,9 +67,13 @@ def csv_bytes(table: "pd.DataFrame") -> bytes:
 
 
 def read_csv(path: Path) -> "pd.DataFrame":
+    return parse_csv(path.read_bytes())
+
+
+def parse_csv(data: bytes) -> "pd.DataFrame":
     import pandas as pd  # a sweep's settings are checked before pandas loads
 
-    table = pd.read_csv(path, dtype=_COLUMN_TYPES, keep_default_na=False, na_values=[""])
+    table = pd.read_csv(io.BytesIO(data), dtype=_COLUMN_TYPES, keep_default_na=False, na_values=[""])
     text = [column for column in table if table[column].dtype == "str"]
     return table.assign(**{column: table[column].fillna("").str.removeprefix("'") for column in text})
 

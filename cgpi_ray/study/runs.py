@@ -1,18 +1,15 @@
 """Runs: what defines one, and its files under runs/KEY."""
 
 import io
-import json
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 from cgpi_ray.settings.schedule import curve_steps
 from cgpi_ray.study import chunks
-from cgpi_ray.study.files import DamagedError, json_bytes, key_of, unpack
+from cgpi_ray.study.files import DamagedError, decoded, json_bytes, key_of, read_json, unpack
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.usfa.networks import MLP, Kind, averaged_steps_of
 
@@ -23,8 +20,6 @@ Curve = dict[int, dict[str, Any]]
 """By step: `source_returns` (one a source), the running totals `updates` and `total_loss`, and `origin`.
 
 With learned features, also `reward_totals` and `singular_values`."""
-
-_Content = TypeVar("_Content")
 
 
 @dataclass(frozen=True)
@@ -89,7 +84,7 @@ class RunFiles:
 
     def _own_curve(self) -> Curve:
         path = self.path / "curve.json"
-        return {int(step): point for step, point in _decoded(path, json.loads).items()} if path.exists() else {}
+        return {int(step): point for step, point in read_json(path).items()} if path.exists() else {}
 
     def curve(self, until: int) -> Curve:
         """The points on the way to `until` that have been measured. Other requests' stopping points are left out."""
@@ -111,7 +106,7 @@ class RunFiles:
         if self._parent and (step := self._parent.diverged(min(until, self._run.fork))):
             return step
         path = self.path / "diverged.json"
-        step = _decoded(path, json.loads)["step"] if path.exists() else None
+        step = read_json(path)["step"] if path.exists() else None
         return step if step and step <= until else None
 
     def mark_diverged(self, step: int) -> None:
@@ -124,7 +119,7 @@ class RunFiles:
         return self.weights_path(step).exists()
 
     def weights(self, step: int) -> dict[str, Any]:
-        return _decoded(self.weights_path(step), unpack)
+        return decoded(self.weights_path(step), unpack)
 
     def late_weights(self, until: int) -> list[dict[str, Any]]:
         return [self.weights(step) for step in self._run.late_steps(until)]
@@ -194,7 +189,7 @@ class RunFiles:
     def returns(self, step: int, evaluation: str) -> "pd.DataFrame":
         import pandas as pd  # a sweep's settings are checked before pandas loads
 
-        return _decoded(
+        return decoded(
             self._returns_path(step, evaluation),
             lambda data: pd.read_parquet(io.BytesIO(data), page_checksum_verification=True),
         )
@@ -202,13 +197,3 @@ class RunFiles:
     def add_returns(self, step: int, evaluation: str, returns: "pd.DataFrame", origin: str) -> None:
         returns.attrs["origin"] = origin
         self._write(self._returns_path(step, evaluation).name, returns.to_parquet(write_page_checksum=True))
-
-
-def _decoded(path: Path, decode: Callable[[bytes], _Content]) -> _Content:
-    if not path.exists():
-        raise UsageError(f"{path} is missing; run the sweep again to recompute it")
-    data = path.read_bytes()
-    try:
-        return decode(data)
-    except (ValueError, OSError):
-        raise UsageError(f"{path} is damaged; delete it and run the sweep again to recompute it") from None

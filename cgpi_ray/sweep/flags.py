@@ -1,13 +1,15 @@
 """The flags that every sweep script takes."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from cgpi_ray.settings.commandline import Parser
 from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.settings.hyperparameters import Hyperparameters
-from cgpi_ray.settings.numbers import typed
-from cgpi_ray.settings.space import is_owned
+from cgpi_ray.settings.numbers import parse_number
+from cgpi_ray.settings.parsing import WORD_BREAK, bracketed_items, parse_value, split_list, split_outside_brackets
+from cgpi_ray.settings.space import OWNERS, is_owned
 
 # Each replaces the Sweep field of its name. The values stay text here; the settings check them.
 FIELDS = {
@@ -27,6 +29,10 @@ FIELDS = {
     "address": ("HOST:PORT", "a Ray cluster (default: the one on this machine, else a private Ray)"),
     "cpus": ("N", "use a private Ray with N cores"),
 }
+
+# Any word that starts with `NAME=` begins an axis. Within a word, only a real axis does, so that text may hold `=`.
+_AXIS_NAME = "|".join([*Hyperparameters.model_fields, *(rf"{owner}\.[\w-]+" for owner in OWNERS)]).replace("_", "[_-]")
+_NEXT_AXIS = rf"{WORD_BREAK}(?=\s*[\w.-]+\s*=)|[\s,;](?=(?:{_AXIS_NAME})\s*=)"
 
 
 class Flags(NamedTuple):
@@ -77,17 +83,43 @@ def read_pins(words: Sequence[str]) -> dict[str, str]:
 
 
 def _axes(words: list[str]) -> dict[str, list[Any]]:
-    """The shell splits `lr=3e-4, 1e-4` in two, so a word without `=` continues the axis before it."""
+    """The values of each axis. The shell splits `lr=3e-4, 1e-4` and `env.size=[5, 5]`, so the words are rejoined."""
+    line = re.sub(rf"{WORD_BREAK}(?==)|(?<=\d){WORD_BREAK}(?=[xX×]{WORD_BREAK}\d)", " ", WORD_BREAK.join(words))
+    line = re.sub(rf"(?<=\d [xX×]){WORD_BREAK}", " ", line)
     axes: dict[str, list[Any]] = {}
-    values = None
-    for word in words:
-        name, equals, text = word.rpartition("=")
-        if equals:
-            name = name.strip().replace("-", "_")
-            if name in axes:
-                raise UsageError(f"--set {name} is given twice; list its values once, as in {name}=A,B")
-            values = axes[name] = []
-        if values is None:
-            raise UsageError(f"--set takes NAME=V[,V...], such as lr=3e-4,1e-4; got {word!r}")
-        values += [value.strip() for value in text.split(",") if value.strip()]
-    return {name: list(map(typed, values)) if is_owned(name) else values for name, values in axes.items()}
+    for assignment in split_outside_brackets(line, _NEXT_AXIS):
+        name, equals, text = assignment.partition("=")
+        if not equals or WORD_BREAK in name.strip(WORD_BREAK):
+            got = assignment.replace(WORD_BREAK, " ")
+            raise UsageError(f"--set takes NAME=V[,V...], such as lr=3e-4,1e-4; got {got!r}")
+        name = name.strip(f"{WORD_BREAK} ").replace("-", "_")
+        if name in axes:
+            raise UsageError(f"--set {name} is given twice; list its values once, as in {name}=A,B")
+        try:
+            axes[name] = _values(name, split_list(text, f"[,{WORD_BREAK}]"))
+        except UsageError as error:
+            raise UsageError(f"--set {name}: {error}") from None
+    return axes
+
+
+def _values(name: str, items: list[str]) -> list[Any]:
+    if is_owned(name):
+        return list(map(parse_value, items))
+    if name == "hidden":
+        return _networks(items)
+    # Every other hyperparameter is one number, so brackets can only hold the list of its values.
+    return [parse_value(each) for item in items for each in bracketed_items(item) or [item]]
+
+
+def _networks(items: list[str]) -> list[Any]:
+    """The layer widths of each network."""
+    if len(items) > 1 and all(isinstance(parse_number(item), int) for item in items):
+        raise UsageError(
+            f"{','.join(items)} is ambiguous: write {'x'.join(items)} for one network, or "
+            f"{','.join(f'[{item}]' for item in items)} for networks of one layer each"
+        )
+    networks: list[Any] = []
+    for item in items:
+        values = tuple(map(parse_value, bracketed_items(item) or [item]))
+        networks += values if any(isinstance(value, tuple | str) for value in values) else [values]
+    return networks

@@ -1,13 +1,13 @@
 """Optuna's suggestions, a round at a time. Each round is a function of the scores of those before it."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
+from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.settings.numbers import written
 from cgpi_ray.settings.ranges import Range
 from cgpi_ray.settings.space import Axis, label
-from cgpi_ray.study.files import json_bytes
+from cgpi_ray.study.files import json_bytes, read_json
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.request import Problem, Request
 
@@ -20,7 +20,14 @@ class Suggestions:
     def __init__(self, folder: Folder, request: Request, problem: Problem) -> None:
         self._folder, self._problem, self._size = folder, problem, request.budget.round_size or 1
         self._path = folder.path / "searches" / f"{request.search_key(problem)}.json"
-        self._rounds: list[list[str]] = json.loads(self._path.read_bytes()) if self._path.exists() else []
+        stored = read_json(self._path, list) if self._path.exists() else []
+        # Labelled afresh, so that a configuration stored in an older spelling is not suggested again.
+        self._rounds = [[label(problem.values(config)) for config in configs] for configs in stored]
+
+    def require_stored(self, index: int) -> None:
+        """That a round needs no asking, which another version of Optuna would answer differently."""
+        if index >= len(self._rounds):
+            raise UsageError(f"{self._path} is missing or incomplete; run the sweep again to recompute it")
 
     def round(self, index: int, scores: Mapping[str, float]) -> list[str]:
         """`scores` holds every earlier configuration, in the order of their suggestion."""
@@ -44,7 +51,7 @@ class Suggestions:
             )
             for config, score in scores.items():
                 values = self._problem.values(config).items()
-                params = {name: value if isinstance(space[name], Range) else written(value) for name, value in values}
+                params = {name: _parameter(space[name], value) for name, value in values}
                 study.add_trial(optuna.trial.create_trial(params=params, distributions=distributions, value=score))
             for attempt in range(_TRIES_EACH * self._size):
                 if attempt == 2 * self._size:  # it keeps to what has been tried
@@ -66,14 +73,20 @@ def _distribution(axis: Axis) -> Any:
     if not isinstance(axis, Range):
         return distributions.CategoricalDistribution(list(map(written, axis)))
     low, high = axis.ends
-    if axis.whole:
-        return distributions.IntDistribution(low, high, axis.log, 1 if axis.log else int(axis.step or 1))
-    return distributions.FloatDistribution(low, high, axis.log, None if axis.log else axis.step)
+    if axis.step and not axis.log:
+        return distributions.IntDistribution(0, _parameter(axis, high))
+    return (distributions.IntDistribution if axis.whole else distributions.FloatDistribution)(low, high, axis.log)
 
 
-def _value(axis: Axis, suggested: Any) -> Any:
-    return (
-        axis.rounded(suggested)
-        if isinstance(axis, Range)
-        else next(each for each in axis if written(each) == suggested)
-    )
+def _parameter(axis: Axis, value: Any) -> Any:
+    """A value as Optuna sees it. Evenly spaced values are numbered, as its own steps fail on one such as 1/3."""
+    if not isinstance(axis, Range):
+        return written(value)
+    return round((value - axis.low) / axis.step) if axis.step and not axis.log else value
+
+
+def _value(axis: Axis, parameter: Any) -> Any:
+    """The inverse of `_parameter`."""
+    if not isinstance(axis, Range):
+        return next(each for each in axis if written(each) == parameter)
+    return axis.rounded(axis.low + parameter * axis.step if axis.step and not axis.log else parameter)
