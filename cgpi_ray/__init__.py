@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from cgpi_ray.settings.errors import SweepError, UsageError
     from cgpi_ray.stats.aggregates import aggregate, performance_profiles
     from cgpi_ray.stats.differences import differences
-    from cgpi_ray.study.reader import Study
     from cgpi_ray.sweep.declaration import Sweep
+    from cgpi_ray.sweep.reader import Study
     from cgpi_ray.tracking.agents import load_agent
     from cgpi_ray.transfer.evaluation import evaluate
     from cgpi_ray.transfer.values import Values
@@ -40,7 +40,7 @@ _HOMES = {
     "Agent": "usfa.agent",
     "Env": "envs.recipe",
     "Values": "transfer.values",
-    "Study": "study.reader",
+    "Study": "sweep.reader",
     "Sweep": "sweep.declaration",
     "SweepError": "settings.errors",
     "UsageError": "settings.errors",

@@ -8,8 +8,8 @@ from cgpi_ray.report.page import comparison_report
 from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.study.comparison import compared
 from cgpi_ray.study.files import json_bytes
-from cgpi_ray.study.reader import Study
 from cgpi_ray.study.results import Results
+from cgpi_ray.sweep.reader import Study
 from cgpi_ray.sweep.terminal import Terminal
 
 _RECORD = "comparison.json"

@@ -11,7 +11,6 @@ from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.study.files import key_of
 from cgpi_ray.study.identities import Identities
 from cgpi_ray.study.origin import launch
-from cgpi_ray.study.reader import Study
 from cgpi_ray.study.request import Request
 from cgpi_ray.study.whereabouts import method_places
 from cgpi_ray.sweep.declaration import Sweep
@@ -19,6 +18,7 @@ from cgpi_ray.sweep.driver import drive
 from cgpi_ray.sweep.flags import read_pins
 from cgpi_ray.sweep.inspector import Inspector
 from cgpi_ray.sweep.order import Order, checked_machines, checked_pins
+from cgpi_ray.sweep.reader import Study
 from cgpi_ray.sweep.rehearsal import Samples, rehearse
 from cgpi_ray.sweep.shipment import Kit, Shipment
 from cgpi_ray.transfer.choice import added_methods, chosen_methods, chosen_references

@@ -12,9 +12,9 @@ from cgpi_ray.report.video import MAX_STEPS, side_by_side
 from cgpi_ray.settings.errors import Settings, UsageError, unknown
 from cgpi_ray.settings.numbers import Count, Whole, written
 from cgpi_ray.study.identities import Identities
-from cgpi_ray.study.reader import Study
 from cgpi_ray.study.request import Entry
 from cgpi_ray.study.runs import RunFiles
+from cgpi_ray.sweep.reader import Study
 from cgpi_ray.sweep.shipment import Kit
 from cgpi_ray.sweep.work import player_of
 from cgpi_ray.transfer.choice import playable

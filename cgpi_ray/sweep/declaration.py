@@ -13,7 +13,7 @@ from cgpi_ray.sweep.flags import read_flags
 
 if TYPE_CHECKING:
     from cgpi_ray.envs.recipe import EnvLike
-    from cgpi_ray.study.reader import Study
+    from cgpi_ray.sweep.reader import Study
     from cgpi_ray.transfer.choice import Methods
 
 _BUDGET_FIELDS = {"steps", "seeds", "tuning_steps", "tuning_seeds", "samples"}

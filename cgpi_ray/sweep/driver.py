@@ -6,11 +6,11 @@ from contextlib import ExitStack
 from cgpi_ray.study.files import key_of
 from cgpi_ray.study.origin import CODE, software
 from cgpi_ray.study.outputs import RequestFiles
-from cgpi_ray.study.reader import Study
 from cgpi_ray.study.results import Results
 from cgpi_ray.sweep.agenda import Agenda
 from cgpi_ray.sweep.estimate import estimate
 from cgpi_ray.sweep.order import Order
+from cgpi_ray.sweep.reader import Study
 from cgpi_ray.sweep.terminal import Terminal, duration
 
 
