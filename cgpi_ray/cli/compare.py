@@ -8,25 +8,24 @@ from cgpi_ray.report.page import comparison_report
 from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.study.comparison import compared
 from cgpi_ray.study.files import json_bytes
-from cgpi_ray.study.results import Results
 from cgpi_ray.sweep.reader import Study
 from cgpi_ray.sweep.terminal import Terminal
 
 _RECORD = "comparison.json"
 
 
-def compare(studies: list[str], out: str | None) -> None:
+def compare(studies: list[str], out: str) -> None:
     opened = [Study(given) if Path(given).exists() else Study(*given.rsplit("@", 1)) for given in studies]
     if len({study.files.path.resolve() for study in opened}) < max(2, len(opened)):
         raise UsageError("compare needs two or more different studies")
-    folder = Path(out or "comparison").expanduser()
+    folder = Path(out).expanduser()
     if folder.exists() and not (folder / _RECORD).is_file() and (folder.is_file() or any(folder.iterdir())):
         raise UsageError(f"{folder} holds something other than a comparison; choose another --out")
 
     names = [Path(given).resolve().name for given in studies]
     named = dict(zip(names if len(set(names)) == len(names) else studies, opened, strict=True))
     requests = {name: study.files.request() for name, study in named.items()}
-    results = compared({name: (requests[name], Results.read(study.files.path)) for name, study in named.items()})
+    results = compared({name: (requests[name], study.results()) for name, study in named.items()})
     outputs = results.files() | comparison_report(requests, results, shlex.join(["cgpi", "compare", *studies]))
 
     for stale in json.loads((folder / _RECORD).read_bytes()) if (folder / _RECORD).exists() else []:

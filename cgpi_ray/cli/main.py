@@ -3,11 +3,16 @@
 import importlib
 import sys
 from collections.abc import Sequence
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
 from cgpi_ray.settings.commandline import Parser, one_line_errors
+from cgpi_ray.settings.imports import ignoring_study_code
+from cgpi_ray.settings.places import outside_studies
 from cgpi_ray.sweep.flags import FIELDS
+
+_PATHS = ("study", "studies", "destination", "out")
 
 
 def _parser() -> Parser:
@@ -36,6 +41,7 @@ def _parser() -> Parser:
     compare = command(
         "compare", "score several studies on one scale", study=False, out="the folder to write (default: comparison)"
     )
+    compare.set_defaults(out="comparison")
     compare.add_argument("studies", nargs="+", metavar="STUDY", help="study folders, each optionally as STUDY@REQUEST")
     shared: dict[str, Any] = {
         name: FIELDS[name][1] for name in ("targets", "methods", "references", "episodes", "address", "cpus")
@@ -61,7 +67,7 @@ def _parser() -> Parser:
         episode="the evaluation episode (default: 0)",
         steps="show only this many steps",
         out="the file to write (default: render.gif)",
-    )
+    ).set_defaults(out="render.gif")
     export = command("export", "make a small, movable copy with the results and final weights")
     export.add_argument(
         "destination", nargs="?", type=Path, metavar="DESTINATION", help="a new folder (default: STUDY-export)"
@@ -75,9 +81,20 @@ def _parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    with one_line_errors():
+    with one_line_errors(), ignoring_study_code():
         arguments = vars(_parser().parse_args(argv))
-        if str(Path.cwd()) not in sys.path:
-            sys.path.append(str(Path.cwd()))  # for module:name, as under `python -m`
-        name = arguments.pop("command")
-        getattr(importlib.import_module(f"cgpi_ray.cli.{name}"), name)(**arguments)
+        # Ray, MLflow, Matplotlib and Numba all take code or settings from the current folder.
+        if (outside := outside_studies(Path.cwd())) != Path.cwd():
+            arguments |= {name: _absolute(arguments[name]) for name in _PATHS if arguments.get(name)}
+        with chdir(outside):
+            if str(outside) not in sys.path:
+                sys.path.append(str(outside))  # for module:name, as under `python -m`
+            name = arguments.pop("command")
+            getattr(importlib.import_module(f"cgpi_ray.cli.{name}"), name)(**arguments)
+
+
+def _absolute(given: Any) -> Any:
+    """A path, or a list of them, in the type that it came in."""
+    if isinstance(given, list):
+        return list(map(_absolute, given))
+    return type(given)(Path(given).expanduser().absolute())

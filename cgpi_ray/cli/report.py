@@ -9,6 +9,7 @@ from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.outputs import RequestFiles
 from cgpi_ray.study.results import Results
 from cgpi_ray.sweep.agenda import Agenda
+from cgpi_ray.sweep.rebuild import rewrite_outputs
 from cgpi_ray.sweep.terminal import Terminal, work_done
 
 
@@ -25,15 +26,10 @@ def report(study: Path, request: str | None) -> None:
 
 
 def _final(files: RequestFiles) -> tuple[Results, Path]:
-    """Draws it again from the stored tables."""
+    """Rebuilds every table from the raw returns, and draws the report from those."""
     with files.folder.writing():
-        results = Results.read(files.path)
-        tables = {name: (files.path / name).read_bytes() for name in Results.file_names()}
-        outputs = tables | request_report(files.request(), results)
-        files.store(outputs, files.record["basis"])
-        if is_latest := files.key == RequestFiles.finished(files.folder).key:
-            files.make_latest(outputs)
-    return results, (files.folder.path if is_latest else files.path) / "report.html"
+        results = rewrite_outputs(files)
+    return results, (files.folder.path if files.is_latest else files.path) / "report.html"
 
 
 def _provisional(files: RequestFiles) -> tuple[Results, Path]:

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from cgpi_ray.report.plan import plan_lines
-from cgpi_ray.study.files import read_csv
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.outputs import RequestFiles
 from cgpi_ray.sweep.agenda import Agenda
+from cgpi_ray.sweep.reader import Study
 from cgpi_ray.sweep.terminal import work_done
 
 
@@ -27,7 +27,8 @@ def status(study: Path) -> None:
         print(f"\nRequest {files.key}, {request.budget_name} budget: {state}")
         lines = [*request.command.splitlines(), *plan_lines(request)]
         if files.is_finished and not running:
-            ranking, agents = (read_csv(files.path / f"{name}.csv") for name in ("ranking", "agents"))
+            stored = Study(folder.path, files.key)
+            ranking, agents = stored.ranking, stored.agents
             lines += [f"Winner on {row.env}: {row.config}" for row in ranking[ranking["rank"] == 1].itertuples()]
             failed = {(row.env, row.config, row.seed): row.failure for row in agents.itertuples() if row.failure}
         else:

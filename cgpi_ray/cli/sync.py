@@ -7,6 +7,7 @@ from cgpi_ray.settings.numbers import counted
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.outputs import RequestFiles
 from cgpi_ray.study.results import Results
+from cgpi_ray.sweep.rebuild import rewrite_outputs
 from cgpi_ray.tracking.connection import Address
 from cgpi_ray.tracking.experiment import Experiment
 from cgpi_ray.tracking.publishing import publish
@@ -17,6 +18,9 @@ def sync(study: Path) -> None:
     # A running sweep writes to the same runs, and would be raced.
     with folder.writing():
         finished = [files for files in RequestFiles.all(folder) if files.is_finished]
+        for files in finished:
+            if not files.intact_outputs():  # they are uploaded as files
+                rewrite_outputs(files)
         try:
             experiment = Experiment(address, folder)
             for files in finished:

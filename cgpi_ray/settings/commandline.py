@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
+from cgpi_ray.settings.credentials import without_logins
 from cgpi_ray.settings.errors import SweepError, UsageError
 
 
@@ -34,5 +35,5 @@ def one_line_errors() -> Iterator[None]:
 
 
 def _exit(message: str, status: int) -> NoReturn:
-    print(" ".join(message.splitlines()), file=sys.stderr)
+    print(without_logins(" ".join(message.splitlines())), file=sys.stderr)
     sys.exit(status)

@@ -1,7 +1,9 @@
 """Users' code by `module:name`, so that a study can say where its code is without storing any."""
 
 import importlib
+import importlib.util
 import inspect
+import os
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -13,14 +15,17 @@ from types import ModuleType
 from typing import Any
 
 from cgpi_ray.settings.errors import UsageError, described
+from cgpi_ray.settings.imports import StudyBlindFinder, ignoring_study_code
+from cgpi_ray.settings.places import enclosing_study
 
 importing = ContextVar("importing", default=False)
 
 _INSTALLED = sysconfig.get_path("stdlib"), sysconfig.get_path("scripts")
+_PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 
 
 def is_installed(path: str) -> bool:
-    return path.startswith(_INSTALLED) or not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
+    return path.startswith(_INSTALLED) or not _PACKAGE_FOLDERS.isdisjoint(Path(path).parts)
 
 
 def is_users(module: str | None) -> bool:
@@ -37,6 +42,14 @@ def _script() -> Path:
 def script_folder() -> str:
     """Relative to the current folder, and empty if it is not below it."""
     return "/".join(_script().parent.relative_to(Path.cwd()).parts) if _script().is_relative_to(Path.cwd()) else ""
+
+
+def add_script_folder(folder: str) -> None:
+    """Makes a stored `script_folder` importable, if it is a folder of the user's own below the current one."""
+    path = Path(os.path.realpath(folder.replace("\0", "")))
+    is_own = path.is_relative_to(Path.cwd()) and not is_installed(str(path)) and not enclosing_study(path)
+    if folder and is_own and str(path) not in sys.path:
+        sys.path.append(str(path))
 
 
 def script_module() -> str:
@@ -57,19 +70,37 @@ def only_importing() -> Iterator[None]:
 
 
 def load(module: str, purpose: str) -> ModuleType:
+    """Imports a module. Its name may come from a study, so it is never a file in one, nor an installed program."""
     module = module.removesuffix(".py")
     if module == script_module() and is_users("__main__"):
         return sys.modules["__main__"]
     try:
-        with only_importing():
-            return importlib.import_module(module)
+        with only_importing(), ignoring_study_code():
+            if not _is_program(module):
+                return importlib.import_module(module)
     except ModuleNotFoundError as error:
+        if file := StudyBlindFinder.passed_over.pop(error.name or "", None):
+            raise UsageError(
+                f"{purpose} needs {file}, and code inside a study is never run: if you trust it, copy it out"
+            ) from None
         raise UsageError(
             f"{purpose} needs the module {error.name}: install it, run this in the folder that holds it, or "
             "add that to PYTHONPATH"
         ) from None
     except Exception as error:
         raise UsageError(f"{purpose} needs the module {module}, whose import raised {described(error)}") from None
+    raise UsageError(f"{purpose} names the installed module {module}, which is not your own code and may be a program")
+
+
+def _is_program(module: str) -> bool:
+    """Whether importing it could start an installed program: a `__main__`, a script, or part of Python itself."""
+    parts = module.split(".")
+    if module in sys.modules or not (spec := importlib.util.find_spec(parts[0])):
+        return False
+    places = spec.submodule_search_locations or [spec.origin or ""]
+    if not any(map(is_installed, places)):
+        return False
+    return "__main__" in parts or any(_PACKAGE_FOLDERS.isdisjoint(Path(place).parts) for place in places)
 
 
 def find(reference: str, kind: str) -> Any:

@@ -1,5 +1,6 @@
 """A large replay buffer's frames, in chunks that are written once. A checkpoint lists the ones that it needs."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -41,7 +42,10 @@ def as_list(names: Iterable[str]) -> dict[str, np.ndarray]:
 
 
 def listed(state: Mapping[str, np.ndarray]) -> list[str]:
-    return state[LIST].tobytes().decode().split() if LIST in state else []
+    names = state[LIST].tobytes().decode(errors="replace").split() if LIST in state else []
+    if not all(re.fullmatch(r"[0-9]+-[0-9a-f]+", name) for name in names):  # they become paths
+        raise DamagedError("it lists something other than chunks")
+    return names
 
 
 def require_intact(folder: Path, names: Iterable[str]) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -31,6 +32,13 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
+def checked_key(key: Any, holder: Path) -> str:
+    """A key or an id that was read from `holder`. It becomes part of a path, so it must be one plain word."""
+    if not (isinstance(key, str) and re.fullmatch(r"[\w-]{1,64}", key)):
+        raise UsageError(f"{holder} is damaged: {key!r} is not a key")
+    return key
+
+
 def key_of(definition: Any) -> str:
     return digest(json.dumps(definition, sort_keys=True).encode())
 
@@ -39,11 +47,15 @@ def json_bytes(value: Any) -> bytes:
     return json.dumps(value, indent=1).encode() + b"\n"
 
 
-def decoded(path: Path, decode: Callable[[bytes], _Content]) -> _Content:
-    """A file's content, or an error that names the file if it is missing or damaged."""
+def require_present(path: Path) -> Path:
     if not path.exists():
         raise UsageError(f"{path} is missing; run the sweep again to recompute it")
-    data = path.read_bytes()
+    return path
+
+
+def decoded(path: Path, decode: Callable[[bytes], _Content]) -> _Content:
+    """A file's content, or an error that names the file if it is missing or damaged."""
+    data = require_present(path).read_bytes()
     try:
         return decode(data)
     except (ValueError, OSError):

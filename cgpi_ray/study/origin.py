@@ -1,7 +1,6 @@
 """What produced a result: the command, the git commit and the software."""
 
 import hashlib
-import json
 import platform
 import shlex
 import subprocess
@@ -11,7 +10,9 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
-from cgpi_ray.study.files import json_bytes, key_of
+from cgpi_ray.settings.credentials import without_logins
+from cgpi_ray.settings.places import outside_studies
+from cgpi_ray.study.files import checked_key, json_bytes, key_of, read_json
 from cgpi_ray.study.folder import Folder
 
 CODE = "code"
@@ -34,11 +35,12 @@ def launch() -> dict[str, Any]:
     words = [script.name, *sys.argv[1:]] if script.name == "cgpi" else ["python", *sys.orig_argv[1:]]
     describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
     try:
-        folder = script.parent if script.suffix == ".py" else Path()
+        # A repository's configuration can name programs for git to run, so one inside a study is not asked.
+        folder = outside_studies(script.parent if script.suffix == ".py" else Path())
         commit = subprocess.run(describe, cwd=folder, capture_output=True, text=True).stdout.strip()
     except OSError:
         commit = ""
-    return {"command": shlex.join(words), "commit": commit}
+    return {"command": shlex.join(map(without_logins, words)), "commit": commit}
 
 
 def record_origin(folder: Folder, origin: dict[str, str]) -> str:
@@ -50,4 +52,4 @@ def record_origin(folder: Folder, origin: dict[str, str]) -> str:
 
 
 def read_origin(folder: Folder, key: str) -> dict[str, str]:
-    return json.loads((folder.path / "origins" / f"{key}.json").read_bytes())
+    return read_json(folder.path / "origins" / f"{checked_key(key, folder.path / 'runs')}.json")

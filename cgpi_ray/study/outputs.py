@@ -1,13 +1,16 @@
 """requests/KEY: a request and its outputs. Those of the latest to finish are also at the top of the folder."""
 
-import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from cgpi_ray.settings.errors import UsageError, unknown
-from cgpi_ray.study.files import digest, json_bytes
+from cgpi_ray.settings.places import stays_inside
+from cgpi_ray.study.failures import AGENTS, CURVES, Failure, failures_in
+from cgpi_ray.study.files import checked_key, decoded, digest, json_bytes, read_json
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.request import Request
+from cgpi_ray.study.results import Results
 
 
 class RequestFiles:
@@ -21,7 +24,7 @@ class RequestFiles:
 
     @classmethod
     def last_begun(cls, folder: Folder) -> "RequestFiles | None":
-        key = _read(folder.path / "begun.json").get("request")
+        key = _request_in(folder.path / "begun.json")
         return cls(folder, key) if key else None
 
     @classmethod
@@ -29,44 +32,66 @@ class RequestFiles:
         """The one with this key, or else the latest."""
         if key is not None and key not in (known := [files.key for files in cls.all(folder) if files.is_finished]):
             raise unknown("request", key, known)
-        if not (key := key or _read(folder.path / "latest.json").get("request")):
+        if not (key := key or _request_in(folder.path / "latest.json")):
             raise UsageError(f"{folder.path} holds no finished sweep; `cgpi status` shows how far it is")
         return cls(folder, key)
 
     @property
     def record(self) -> dict[str, Any]:
-        """Empty until it finishes. Then: what its outputs were computed from (`basis`), and a hash of each."""
+        """Empty until it finishes. Then: its failures, its outputs' hashes and what they came from (`basis`)."""
         return _read(self.path / "finished.json")
 
     @property
     def is_finished(self) -> bool:
         return bool(self.record)
 
+    @property
+    def is_latest(self) -> bool:
+        return self.key == _request_in(self.folder.path / "latest.json")
+
     def request(self) -> Request:
-        return Request.model_validate_json((self.path / "request.json").read_bytes())
+        return decoded(self.path / "request.json", Request.model_validate_json)
 
     def begin(self, request: Request) -> None:
         self.folder.write(self.path / "request.json", json_bytes(request.model_dump(mode="json")))
         self.folder.write(self.folder.path / "begun.json", json_bytes({"request": self.key}))
 
-    def intact_outputs(self, basis: str) -> dict[str, bytes] | None:
-        """The stored outputs, if they were computed from `basis` and none has been edited or removed since."""
-        record = self.record
-        if record.get("basis") != basis or not all((self.path / name).is_file() for name in record["outputs"]):
+    def is_recorded(self, name: str, data: bytes) -> bool:
+        """Whether an output had these bytes when it was stored."""
+        return self.record.get("outputs", {}).get(name) == digest(data)
+
+    def intact(self, names: Iterable[str]) -> dict[str, bytes] | None:
+        """These outputs, if none has been edited or removed since it was stored."""
+        paths = {name: self.path / name for name in names}
+        if not all(path.is_file() for path in paths.values()):
             return None
-        outputs = {name: (self.path / name).read_bytes() for name in record["outputs"]}
-        return outputs if record["outputs"] == _hashes(outputs) else None
+        outputs = {name: path.read_bytes() for name, path in paths.items()}
+        return outputs if _hashes(outputs).items() <= self.record.get("outputs", {}).items() else None
+
+    def intact_outputs(self, basis: str | None = None) -> dict[str, bytes] | None:
+        """All the outputs, if they are intact and were computed from `basis`, where one is given."""
+        record = self.record
+        if basis not in (None, record.get("basis")):
+            return None
+        return self.intact(dict.fromkeys([*Results.file_names(), *record.get("outputs", {})]))
+
+    def failures(self) -> list[Failure] | None:
+        """None if they are lost: format 1 kept them only in the agents table."""
+        if "failures" in (record := self.record):
+            return [Failure.checked(**each) for each in record["failures"]]
+        tables = self.intact([AGENTS, CURVES]) or self.intact([AGENTS])
+        return failures_in(tables[AGENTS], tables.get(CURVES)) if tables else None
 
     def store(self, outputs: dict[str, bytes], basis: str) -> None:
-        self._replace(self.path, "finished.json", outputs, {"basis": basis})
+        failures = [each.model_dump() for each in failures_in(outputs[AGENTS], outputs[CURVES])]
+        self._replace(self.path, "finished.json", outputs, {"basis": basis, "failures": failures})
 
     def make_latest(self, outputs: dict[str, bytes]) -> None:
         self._replace(self.folder.path, "latest.json", outputs, {"request": self.key})
 
-    def _replace(self, directory: Path, record: str, outputs: dict[str, bytes], facts: dict[str, str]) -> None:
+    def _replace(self, directory: Path, record: str, outputs: dict[str, bytes], facts: dict[str, Any]) -> None:
         for name in _read(directory / record).get("outputs", {}).keys() - outputs.keys():
-            if (directory / name).resolve().is_relative_to(directory.resolve()):
-                (directory / name).unlink(missing_ok=True)  # another request's figure would pass for this one's
+            (directory / name).unlink(missing_ok=True)  # another request's figure would pass for this one's
         for name, data in (outputs | {record: json_bytes(facts | {"outputs": _hashes(outputs)})}).items():
             self.folder.write(directory / name, data)
 
@@ -75,5 +100,17 @@ def _hashes(outputs: dict[str, bytes]) -> dict[str, str]:
     return {name: digest(data) for name, data in outputs.items()}
 
 
+def _request_in(path: Path) -> str | None:
+    key = _read(path).get("request")
+    return None if key is None else checked_key(key, path)
+
+
 def _read(path: Path) -> dict[str, Any]:
-    return json.loads(path.read_bytes()) if path.exists() else {}
+    """A record, or an empty one. Its outputs are read, uploaded and deleted by name, so the names are checked here."""
+    record = read_json(path) if path.exists() else {}
+    if not isinstance(record.get("outputs", {}), dict):
+        raise UsageError(f"{path} is damaged: its outputs have no hashes")
+    for name in record.get("outputs", {}):
+        if not stays_inside(name):
+            raise UsageError(f"{path} names the output {name!r}, which leads outside its folder")
+    return record

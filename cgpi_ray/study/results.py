@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cgpi_ray.study.files import csv_bytes, read_csv
+from cgpi_ray.study.files import csv_bytes, parse_csv
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.origin import read_origin
 from cgpi_ray.study.request import Entry, Evaluation, Place, Problem
@@ -77,7 +77,13 @@ class Results:
 
     @classmethod
     def read(cls, directory: Path) -> "Results":
-        return cls(*(read_csv(directory / name) for name in cls.file_names()))
+        """From a folder of tables, as they are. `Study.results` checks a study's against their hashes."""
+        return cls.parsed({name: (directory / name).read_bytes() for name in cls.file_names()})
+
+    @classmethod
+    def parsed(cls, files: Mapping[str, bytes]) -> "Results":
+        """The inverse of `files`."""
+        return cls(*(parse_csv(files[name]) for name in cls.file_names()))
 
     @classmethod
     def file_names(cls) -> list[str]:
@@ -118,7 +124,8 @@ def _tables(folder: Folder, outcome: Outcome) -> dict[str, pd.DataFrame]:
     targets, origins = np.array(outcome.problem.targets), []
 
     def returns_of(entry: Entry, evaluation: Evaluation) -> pd.DataFrame:
-        returns = RunFiles(folder, entry.run).returns(evaluation.step, evaluation.key)
+        episodes = len(evaluation.methods) * (len(targets) if entry.task is None else 1) * evaluation.episodes
+        returns = RunFiles(folder, entry.run).returns(evaluation.step, evaluation.key, episodes)
         origins.append(
             (entry.config, entry.role, entry.run.seed, "evaluation", evaluation.step, returns.attrs.pop("origin"))
         )

@@ -6,10 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 from cgpi_ray.settings.schedule import curve_steps
 from cgpi_ray.study import chunks
-from cgpi_ray.study.files import DamagedError, decoded, json_bytes, key_of, read_json, unpack
+from cgpi_ray.study.files import DamagedError, decoded, json_bytes, key_of, read_json, require_present, unpack
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.usfa.networks import MLP, Kind, averaged_steps_of
 
@@ -101,6 +102,12 @@ class RunFiles:
         measured = self.curve(until)
         return next((step for step in curve_steps(until) if step not in measured), None)
 
+    def require_curve(self, until: int, through: int) -> None:
+        """That the curve on the way to `until` has all of its points up to the step `through`."""
+        if (step := self.first_unmeasured(until)) and step <= through:
+            path = require_present(self._holder(step).path / "curve.json")
+            raise UsageError(f"{path} lacks step {step}; run the sweep again to recompute it")
+
     def diverged(self, until: int) -> int | None:
         """The step at which the run diverged, if it did by `until`."""
         if self._parent and (step := self._parent.diverged(min(until, self._run.fork))):
@@ -180,20 +187,24 @@ class RunFiles:
     def add_chunk(self, name: str, data: bytes) -> None:
         self._write(f"{chunks.FOLDER}/{name}", data)
 
-    def _returns_path(self, step: int, evaluation: str) -> Path:
+    def returns_path(self, step: int, evaluation: str) -> Path:
         return self._holder(step).path / f"returns-{step}-{evaluation}.parquet"
 
     def has_returns(self, step: int, evaluation: str) -> bool:
-        return self._returns_path(step, evaluation).exists()
+        return self.returns_path(step, evaluation).exists()
 
-    def returns(self, step: int, evaluation: str) -> "pd.DataFrame":
+    def returns(self, step: int, evaluation: str, episodes: int) -> "pd.DataFrame":
+        """One row for each of `episodes`. A row's position says which target it belongs to, so none may be missing."""
         import pandas as pd  # a sweep's settings are checked before pandas loads
 
-        return decoded(
-            self._returns_path(step, evaluation),
-            lambda data: pd.read_parquet(io.BytesIO(data), page_checksum_verification=True),
-        )
+        def decode(data: bytes) -> pd.DataFrame:
+            returns = pd.read_parquet(io.BytesIO(data), page_checksum_verification=True)
+            if len(returns) != episodes or "origin" not in returns.attrs:
+                raise DamagedError("it was rewritten")
+            return returns
+
+        return decoded(self.returns_path(step, evaluation), decode)
 
     def add_returns(self, step: int, evaluation: str, returns: "pd.DataFrame", origin: str) -> None:
         returns.attrs["origin"] = origin
-        self._write(self._returns_path(step, evaluation).name, returns.to_parquet(write_page_checksum=True))
+        self._write(self.returns_path(step, evaluation).name, returns.to_parquet(write_page_checksum=True))

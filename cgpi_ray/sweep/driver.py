@@ -11,6 +11,7 @@ from cgpi_ray.sweep.agenda import Agenda
 from cgpi_ray.sweep.estimate import estimate
 from cgpi_ray.sweep.order import Order
 from cgpi_ray.sweep.reader import Study
+from cgpi_ray.sweep.rebuild import with_report
 from cgpi_ray.sweep.terminal import Terminal, duration
 
 
@@ -71,12 +72,10 @@ def _publish(order: Order, agenda: Agenda, files: RequestFiles) -> Results:
     basis = key_of([software()[CODE], order.request.name, agents])
     outputs = None if agenda.tally.steps or agenda.tally.evaluations else files.intact_outputs(basis)
     if outputs:
-        results = Results.read(files.path)
+        results = Results.parsed(outputs)
     else:
-        from cgpi_ray.report.page import request_report  # loads matplotlib
-
         results = Results.of(order.folder, outcomes)
-        outputs = results.files() | request_report(order.request, results)
+        outputs = with_report(order.request, results)
         files.store(outputs, basis)
     files.make_latest(outputs)
     return results

@@ -1,17 +1,21 @@
 """`Study`: a finished sweep, read from Python."""
 
 import os
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from cgpi_ray.settings.errors import UsageError, unknown
-from cgpi_ray.study.files import read_csv
+from cgpi_ray.settings.imports import ignoring_study_code
+from cgpi_ray.study.files import parse_csv
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.outputs import RequestFiles
 from cgpi_ray.study.request import Entry
+from cgpi_ray.study.results import Results
 from cgpi_ray.study.runs import RunFiles
+from cgpi_ray.sweep.rebuild import rebuilt_results
 from cgpi_ray.usfa.networks import Network, configured
 
 if TYPE_CHECKING:
@@ -25,11 +29,18 @@ class _Table:
         self._name = name
 
     def __get__(self, study: "Study | None", owner: type) -> pd.DataFrame:
-        return self if study is None else read_csv(study.files.path / f"{self._name}.csv")
+        if study is None:
+            return self
+        name = f"{self._name}.csv"
+        with ignoring_study_code():
+            return parse_csv(study._tables([name])[name])
 
 
 class Study:
-    """The results of one request: the latest to finish, or the one whose key is given. It never writes."""
+    """The results of one request: the latest to finish, or the one whose key is given.
+
+    It never writes. A table that was edited or removed is rebuilt in memory from the raw returns.
+    """
 
     scores = _Table()
     agent_scores = _Table()
@@ -45,6 +56,18 @@ class Study:
     def __init__(self, path: str | os.PathLike[str], request: str | None = None) -> None:
         self.files = RequestFiles.finished(Folder.existing(path), request)
         self.path, self.request = self.files.folder.path, self.files.key
+
+    @cached_property
+    def _rebuilt(self) -> dict[str, bytes]:
+        return rebuilt_results(self.files).files()
+
+    def _tables(self, names: list[str]) -> dict[str, bytes]:
+        return self.files.intact(names) or self._rebuilt
+
+    @ignoring_study_code()
+    def results(self) -> Results:
+        """All the tables together."""
+        return Results.parsed(self._tables(Results.file_names()))
 
     @property
     def requests(self) -> list[str]:
@@ -66,6 +89,7 @@ class Study:
                 )
         return self.files.request().entry_of(next(rows.itertuples()))
 
+    @ignoring_study_code()
     def agent(
         self,
         seed: int = 0,

@@ -27,6 +27,12 @@ class Search:
         self._ranking = Ranking([] if request.budget.samples else problem.configurations)
         self._suggestions = Suggestions(folder, request, problem)
 
+    def require_suggestions(self) -> None:
+        """That all of Optuna's rounds are stored, as they are for a finished request."""
+        for stage in self.ahead:
+            if stage.round is not None:
+                self._suggestions.require_stored(stage.round)
+
     def walk(self) -> Iterator[tuple[Stage, list[Entry]]]:
         """Yields each stage's agents. Resume it once each is trained or has its entry in `failures`."""
         while self.ahead:
