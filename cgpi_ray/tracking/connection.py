@@ -6,16 +6,18 @@ import re
 import shlex
 import tempfile
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from filelock import FileLock
 from mlflow import MlflowClient
 
-from cgpi_ray.settings.places import lasting
+from cgpi_ray.settings.errors import UsageError
+from cgpi_ray.settings.places import enclosing_study, lasting
 from cgpi_ray.tracking.pages import runs_page
 
 _SQLITE, _DEFAULT_FILE = "sqlite:///", "mlflow.db"
-_URI = re.compile(r"(?P<scheme>.*?://)(?:(?P<login>.*)@)?(?P<place>[^?]*)(?:\?(?P<query>.*))?", re.DOTALL)
+_URI = re.compile(r"(?P<scheme>[\w+.-]*://|)(?:(?P<login>.*)@)?(?P<place>[^?]*)(?:\?(?P<query>.*))?", re.DOTALL)
+_SECRET_VARIABLES = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
 
 
 class Address:
@@ -23,18 +25,17 @@ class Address:
 
     def __init__(self) -> None:
         self._uri = self._shown = os.environ.get("MLFLOW_TRACKING_URI", "").strip() or f"{_SQLITE}{_DEFAULT_FILE}"
-        self.file, self._secrets = None, []
+        self.file, hidden = None, [os.environ.get(name, "") for name in _SECRET_VARIABLES]
         if self._uri.startswith(_SQLITE) and not {"?", ":"} & set(self._uri.removeprefix(_SQLITE)):
             # MLflow keeps one store for each URI, so a relative one would go stale when the directory changes.
             self.file = lasting(self._uri.removeprefix(_SQLITE))
             self._uri = self._shown = f"{_SQLITE}{self.file}"
         elif parts := _URI.fullmatch(self._uri):
             self._shown = parts["scheme"] + parts["place"]
-            # An error may quote them whole, decoded, or cut wherever a URL parser gave up.
-            hidden = f"{parts['login'] or ''}&{parts['query'] or ''}"
-            self._secrets = [
-                word for text in (hidden, unquote(hidden)) for word in re.split(r"[:/@&?#=]", text) if word
-            ]
+            hidden += [parts["login"] or "", parts["query"] or ""]
+        # An error may quote them whole, decoded, encoded, escaped, or cut wherever a URL parser gave up.
+        words = {word for text in hidden for each in (text, unquote(text)) for word in re.split(r"[\s:/@&?#=]", each)}
+        self._secrets = {spelling for word in words if word for spelling in (word, quote(word), repr(word)[1:-1])}
 
     def __str__(self) -> str:
         return self._shown
@@ -50,6 +51,9 @@ class Address:
         # MLflow's own warnings quote the URI in full.
         for name in ("mlflow", "alembic", "urllib3"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
+        if self.file and (study := enclosing_study(self.file)):
+            # A database says where artifacts are written, so one that came with a study could point anywhere.
+            raise UsageError(f"the database lies inside the study {study}; set MLFLOW_TRACKING_URI to another")
         if self.file and not self.file.exists():
             if not create:
                 raise FileNotFoundError(f"there is no {self.file}")
@@ -67,7 +71,7 @@ class Address:
         store = (
             "" if self.file == Path(_DEFAULT_FILE).absolute() else f" --backend-store-uri {shlex.quote(self._shown)}"
         )
-        return f"run `mlflow ui{store}` here, then open http://127.0.0.1:5000/{runs_page(experiment)}"
+        return f"run `mlflow ui{store}` in {Path.cwd()}, then open http://127.0.0.1:5000/{runs_page(experiment)}"
 
 
 def _create_database(file: Path) -> None:
