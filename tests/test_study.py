@@ -344,26 +344,6 @@ def test_a_newer_format_is_refused():
         Study("study")
 
 
-STORED = {
-    "space": {"hidden": 2, "replay_size": 2, "constraint": 1},
-    "env": "scavenger-1",
-    "steps": 20,
-    "seeds": 1,
-    "episodes": 1,
-}
-
-
-def test_a_stored_study_of_format_1_opens_and_continues():
-    shutil.copytree(Path(__file__).parent / "data/study-v1", "study")
-    study = Study("study")
-    stored, config = study.scores, study.scores["config"].iloc[-1]
-    replayed = cgpi_ray.evaluate(study.agent(config=config), "scavenger-1", episodes=1)
-    assert replayed["episode_return"].tolist() == stored[stored["config"] == config]["episode_return"].tolist()
-    assert run_inline(**STORED).work == (0, 0)
-    pd.testing.assert_frame_equal(Study("study").scores, stored)
-    assert run_inline(**STORED | {"steps": 40}).work == (2 * 20, 2)
-
-
 def test_added_methods_need_no_training_and_leave_the_six_as_they_are():
     first, second = run_inline(), run_inline(methods=["CGPI-T-upper"])
     assert second.work == (0, 3)

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from cgpi_ray.report.page import comparison_report
 from cgpi_ray.settings.errors import UsageError
-from cgpi_ray.study.comparison import compared
+from cgpi_ray.study.comparison import Compared, compared
 from cgpi_ray.study.files import json_bytes
+from cgpi_ray.study.identities import Identities
 from cgpi_ray.sweep.reader import Study
 from cgpi_ray.sweep.terminal import Terminal
 
@@ -25,7 +26,12 @@ def compare(studies: list[str], out: str) -> None:
     names = [Path(given).resolve().name for given in studies]
     named = dict(zip(names if len(set(names)) == len(names) else studies, opened, strict=True))
     requests = {name: study.files.request() for name, study in named.items()}
-    results = compared({name: (requests[name], study.results()) for name, study in named.items()})
+    results = compared(
+        {
+            name: Compared(requests[name], study.results(), Identities(study.files.folder))
+            for name, study in named.items()
+        }
+    )
     outputs = results.files() | comparison_report(requests, results, shlex.join(["cgpi", "compare", *studies]))
 
     for stale in json.loads((folder / _RECORD).read_bytes()) if (folder / _RECORD).exists() else []:

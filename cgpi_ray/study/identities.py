@@ -230,6 +230,20 @@ def measured_differences(first: Mapping[str, Any], second: Mapping[str, Any]) ->
     return [text for name, text in BEHAVIOUR.items() if first.get(name) != second.get(name)]
 
 
+def are_one_environment(first: Record, second: Record) -> bool:
+    """For the records of two studies."""
+    ours, theirs = first.definition, second.definition
+    if measured_differences(ours, theirs) or any(
+        second.files.get(name, own) != own for name, own in first.files.items()
+    ):
+        return False
+    # Format 1 has no record of the code, so there the rest must do.
+    fields = ("id", "arguments", "code") if first.parts and second.parts else ("id", "arguments")
+    return all(ours.get(name) == theirs.get(name) for name in fields) or not set(first.same_as).isdisjoint(
+        second.same_as
+    )
+
+
 def _other_files(subject: Subject, record: Record) -> list[str]:
     changed = [name for name, digest in record.files.items() if file_digest(Path(name).expanduser()) != digest]
     return changed + [name for name in subject.read_files if name not in record.files and record.parts]

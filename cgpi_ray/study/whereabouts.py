@@ -1,9 +1,7 @@
 """Where a request's own code is, by `module:name`. It is no part of any key, so code may move."""
 
 import json
-import sys
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, Self
 
 import gymnasium
@@ -13,7 +11,7 @@ from cgpi_ray.envs.environment import Environment
 from cgpi_ray.envs.names import named
 from cgpi_ray.envs.recipe import Env
 from cgpi_ray.settings.errors import Settings, UsageError
-from cgpi_ray.settings.lookup import find_stored, load, reference_of, script_folder, script_module
+from cgpi_ray.settings.lookup import add_script_folder, find_stored, load, reference_of, script_folder, script_module
 from cgpi_ray.study.identities import measured_differences
 from cgpi_ray.transfer.choice import Rule
 from cgpi_ray.transfer.methods import METHODS, REFERENCES, Method
@@ -44,20 +42,15 @@ class Whereabouts(Settings):
         )
 
     def _find(self, reference: str | None, kind: str, hint: str, base: type | None = None) -> Any:
-        self._reach()
+        add_script_folder(self.folder)
         return find_stored(reference, kind, hint, base)
-
-    def _reach(self) -> None:
-        folder = (Path.cwd() / self.folder).resolve()
-        if self.folder and folder.is_relative_to(Path.cwd()) and str(folder) not in sys.path:
-            sys.path.append(str(folder))
 
     def environment(
         self, name: str, definition: dict[str, Any], given: str | None, make: Callable[[Env], Environment] = Environment
     ) -> Environment:
         """`given` says where it is now. It may be the whole recipe, or only what the stored settings apply to."""
         place, hint = self.envs.get(name, {"at": name}), "give --env MODULE:NAME"
-        self._reach()
+        add_script_folder(self.folder)
         is_whole = given and isinstance(named(given), Env)
         settings = ({} if is_whole else place.get("settings", {})) | place.get("axes", {})
         if "features" in settings:
@@ -78,7 +71,7 @@ class Whereabouts(Settings):
             return None
         from torch.nn import Module
 
-        self._reach()
+        add_script_folder(self.folder)
         return users_network(given) or self._find(self.network, "network", hint, Module)
 
     def method(self, name: str) -> Method:

@@ -11,6 +11,7 @@ from cgpi_ray.settings.errors import UsageError, unknown
 from cgpi_ray.settings.imports import ignoring_study_code
 from cgpi_ray.study.files import parse_csv
 from cgpi_ray.study.folder import Folder
+from cgpi_ray.study.identities import Identities
 from cgpi_ray.study.outputs import RequestFiles
 from cgpi_ray.study.request import Entry
 from cgpi_ray.study.results import Results
@@ -111,6 +112,7 @@ class Study:
             raise UsageError(f"no weights are kept at steps={step}; choose from {files.weight_steps()}")
         run = entry.run
         code = self.files.request().whereabouts.network_of(run.network, network, "give it as network=")
+        Identities(self.files.folder).require_network(run.network, code)
         *earlier, weights = files.late_weights(step)
         built = configured(run.network, code, run.hyperparameters)
         return Agent(weights, np.array(run.sources), run.hyperparameters, built, earlier)

@@ -129,7 +129,7 @@ class _Progress:
     def __init__(self, terminal: Terminal, bar: Progress, folder: Folder, agenda: Agenda) -> None:
         self._terminal, self._bar, self._folder, self._agenda = terminal, bar, folder, agenda
         self._task = bar.add_task("starting", total=1)
-        self._named: set[tuple[str, int, str]] = set()
+        self._named: set[tuple[str, int, float]] = set()
         self._started = self._shown = self._posted = self._logged = time.monotonic()
 
     def __call__(self, cores: int, stalls: "list[Stall]") -> None:
@@ -138,8 +138,8 @@ class _Progress:
             return
         self._shown = now
         for stall in stalls:
-            if (stall.host, stall.pid, stall.work) not in self._named:
-                self._named.add((stall.host, stall.pid, stall.work))
+            if (stall.host, stall.pid, stall.last_step) not in self._named:
+                self._named.add((stall.host, stall.pid, stall.last_step))
                 self._terminal.say(_stall_line(stall))
         completed, text = _standing(self._agenda, cores, stalls)
         self._bar.update(self._task, completed=completed, description=text)
