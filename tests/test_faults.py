@@ -1,5 +1,7 @@
 """Faults on one machine, with the real Ray and MLflow. Those that need several are in test_cluster.py."""
 
+import errno
+import json
 import os
 import random
 import signal
@@ -26,6 +28,7 @@ from scripts import (
 )
 
 from cgpi_ray import Study
+from cgpi_ray.study.folder import Folder
 
 pytestmark = pytest.mark.usefixtures("own_ray")
 
@@ -39,6 +42,14 @@ def assert_unharmed(runs, uri=None, **fields):
         point.step for each in logged for point in client.get_metric_history(each.info.run_id, "curve/source_return")
     ]
     assert sorted(points) == sorted(Study("study").curves["steps"])
+
+
+def assert_secret(out, *words):
+    """That no word is printed, or stored in the study or by MLflow."""
+    stored = [path for top in ("study", "mlartifacts") for path in Path(top).rglob("*") if path.is_file()]
+    for word in words:
+        assert word not in out
+        assert not [path for path in (*stored, *Path().glob("mlflow.db*")) if word.encode() in path.read_bytes()]
 
 
 def end(driver, stop):
@@ -82,8 +93,7 @@ def test_killed_workers_are_replaced_and_mlflow_is_down_at_the_start(tmp_path):
     assert not Path("evaluator").exists()
     assert work_of(out) == 7 * 300
     assert out.count("MLflow at http://127.0.0.1:1 failed") == 1
-    assert "s3cr3t" not in out
-    assert not [path for path in Path("study").rglob("*") if path.is_file() and b"s3cr3t" in path.read_bytes()]
+    assert_secret(out, "s3cr3t")
     run(KILL_NOTES=str(tmp_path))
     assert_unharmed(10)
 
@@ -92,24 +102,64 @@ def test_mlflow_hangs_midway_while_training_goes_on_and_a_second_driver_is_refus
     fields = {"space": {}, "steps": 150_000, "seeds": 1}
     write_script(checkpoint_seconds=0, **fields)
     with MlflowServer() as server:
-        driver = start("--cpus", "1", MLFLOW_TRACKING_URI=server.uri, MLFLOW_HTTP_REQUEST_TIMEOUT="2")
+        # Importing cgpi_ray here may have silenced MLflow's links, which the commands must do for themselves.
+        variables = {
+            "MLFLOW_TRACKING_URI": server.uri.replace("//", "//alice:s3cr3t@"),
+            "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "false",
+        }
+        driver = start("--cpus", "1", MLFLOW_HTTP_REQUEST_TIMEOUT="2", **variables)
+        out = driver.stdout.readline()
+        # It holds the lock once it prints its plan. Paused, it cannot finish before the second one has started.
+        driver.send_signal(signal.SIGSTOP)
+        second = start()
+        refusal = second.communicate()[1]
+        driver.send_signal(signal.SIGCONT)
+        assert f"in use by process {driver.pid} on" in refusal
+        assert second.returncode == 2
+
         wait_until(lambda: len(server.client.search_experiments()) == 2 and stored_steps())
         server.signal(signal.SIGSTOP)
-        second = start()
-        assert f"in use by process {driver.pid} on" in second.communicate()[1]
-        assert second.returncode == 2
-        assert "failed" in next(line for line in driver.stdout if "MLflow" in line)
+        while f"MLflow at {server.uri} failed" not in out:
+            out += next(driver.stdout)
         wait_until(lambda: stored_steps() == 150_000)
         server.signal(signal.SIGCONT)
-        out, _ = driver.communicate()
-        assert driver.returncode == 0
-        assert "failed" not in out
-        subprocess.run(
+        out += driver.stdout.read() + driver.communicate()[1]
+        assert (driver.returncode, out.count(f"{server.uri} failed")) == (0, 1)
+        out += subprocess.check_output(
             [Path(sys.executable).with_name("cgpi"), "sync", "study"],
-            env=os.environ | {"MLFLOW_TRACKING_URI": server.uri},
-            check=True,
+            env=os.environ | variables,
+            stderr=subprocess.STDOUT,
+            text=True,
         )
+        assert f"MLflow: {server.uri}/#/experiments" in out
+        assert_secret(out, "alice:", "s3cr3t")
         assert_unharmed(3, server.uri, **fields)
+
+
+def steps_left(study, agents, steps):
+    """An agent is trained once its last measurement is stored, even if the checkpoint after it never was."""
+    curves = Path(study).glob("runs/*/curve.json")
+    trained = {path.parent for path in curves if str(steps) in json.loads(path.read_text())}
+    resumable = [paths[-1] for run, paths in checkpoints(study).items() if run not in trained]
+    return (agents - len(trained)) * steps - sum(int(path.stem.split("-")[1]) for path in resumable)
+
+
+@pytest.mark.parametrize(("refused", "retrains"), [("weights-300", True), ("curve", True), ("checkpoint-300", False)])
+def test_a_disk_that_fills_while_an_agent_is_stored(refused, retrains, monkeypatch):
+    fields, write = {"space": {}, "seeds": 1}, Folder.write
+
+    def write_until_full(folder, path, data):
+        if path.name.startswith(refused):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(folder, path, data)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(Folder, "write", write_until_full)
+        run_inline(**fields)
+    expected, resumed = steps_left("study", 1, 300), run_inline(**fields)
+    assert resumed.work[0] == expected
+    assert (expected > 0) == retrains
+    assert resumed.files == run_inline(**fields, out="straight").files
 
 
 def test_a_full_disk_then_freed():
@@ -130,7 +180,7 @@ def test_a_full_disk_then_freed():
         pytest.skip("needs a mount namespace")
     message, status = Path("full").read_text().splitlines()
     assert ("No space left on device" in message, status, done.returncode) == (True, "1", 0)
-    assert 0 < work_of(done.stdout) == 7 * 300 - stored_steps("before") < 7 * 300
+    assert 0 < work_of(done.stdout) == steps_left("before", 7, 300) < 7 * 300
     assert_unharmed(10)
 
 
@@ -138,12 +188,14 @@ def test_a_full_disk_then_freed():
 def test_kill_9_at_twenty_random_moments():
     fields, rng = {"steps": 700_000, "seeds": 3, "search": "halving"}, random.Random(0)
     write_script(checkpoint_seconds=0, **fields)
-    for _ in range(20):
+    for kills_left in reversed(range(20)):
         before, driver = stored_steps(), start("--cpus", "2")
         time.sleep(rng.uniform(0, 12))
+        if not kills_left:  # on a busy machine, every earlier kill may have come before training began
+            wait_until(stored_steps)
         assert end(driver, kill_9) == (-9, "")
         assert stored_steps() >= before
     before = stored_steps()
-    assert before
-    assert work_of(run("--cpus", "2")) == 2 * (700_000 // 3) + 5 * 700_000 - before
+    # Two configurations have one cut, at half the budget. The loser's two seeds stop there, and five agents go on.
+    assert work_of(run("--cpus", "2")) == 2 * 350_000 + (2 + 3) * 700_000 - before
     assert_unharmed(10, **fields)
