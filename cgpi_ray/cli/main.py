@@ -10,7 +10,7 @@ from typing import Any
 from cgpi_ray.settings.commandline import Parser, one_line_errors
 from cgpi_ray.settings.imports import ignoring_study_code
 from cgpi_ray.settings.places import outside_studies
-from cgpi_ray.sweep.flags import FIELDS
+from cgpi_ray.sweep.flags import FIELDS, add_pin_flag
 
 _PATHS = ("study", "studies", "destination", "out")
 
@@ -46,7 +46,7 @@ def _parser() -> Parser:
     shared: dict[str, Any] = {
         name: FIELDS[name][1] for name in ("targets", "methods", "references", "episodes", "address", "cpus")
     }
-    command(
+    evaluate = command(
         "evaluate",
         "play the reported agents on new targets, methods or episodes, without training",
         request=True,
@@ -54,6 +54,7 @@ def _parser() -> Parser:
         network=network,
         **shared,
     )
+    add_pin_flag(evaluate)
     command(
         "render",
         "make a GIF of methods side by side on one target",
