@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
+from cgpi_ray.settings.imports import ignoring_study_code
+
 if TYPE_CHECKING:
     from cgpi_ray.bounds.values import value_bounds
     from cgpi_ray.envs.recipe import Env
@@ -70,7 +72,8 @@ gymnasium.register("cgpi_ray/Room-v0", "cgpi_ray.envs.room.task:Room", max_episo
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'cgpi_ray' has no attribute {name!r}")
-    return getattr(import_module(f"cgpi_ray.{_HOMES[name]}"), name)
+    with ignoring_study_code():  # the current folder may be a study from someone else
+        return getattr(import_module(f"cgpi_ray.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -9,6 +9,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from cgpi_ray.settings.credentials import without_logins
+
 
 class UsageError(ValueError):
     """Bad input. Scripts print the message without a traceback."""
@@ -43,8 +45,9 @@ def require_accepted(
 
 def described(error: BaseException) -> str:
     """An error in one line, with where it was raised."""
+    text = without_logins(" ".join(str(error).split()))
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]} ({Path(frame.filename).name}:{frame.lineno})"
+    return f"{type(error).__name__}: {text[:300]} ({Path(frame.filename).name}:{frame.lineno})"
 
 
 def optional(default: Any = None) -> Any:

@@ -5,7 +5,6 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from mlflow.exceptions import MlflowException
 
 from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.settings.hyperparameters import Hyperparameters
@@ -26,7 +25,7 @@ def load_agent(run_id: str, network: Network | str | None = None, *, pin: bool =
         try:
             folder = Path(address.connect(create=False).download_artifacts(run_id.strip(), AGENT_FOLDER, scratch))
             run = json.loads((folder / "run.json").read_bytes())
-        except (MlflowException, OSError) as error:
+        except Exception as error:  # any of them may quote the address
             raise UsageError(
                 f"run {run_id} at {address} holds no agent ({address.reason(error)}); choose a run named seed=N"
             ) from None
