@@ -43,7 +43,8 @@ def test_workers_get_the_drivers_values_and_a_stall_is_named(project):
             # On a busy machine, its start may count as a stall first.
             line = next(line for line in driver.stdout if line.startswith("Stalled") and "simulator" in line)
             assert re.match(
-                r"Stalled: the training of Stuck .* seed 0 has made no step for \d+ s, in sweep.py:\d+ in reset", line
+                r"Stalled: the training of Stuck .* seed 0 has made no step for \d+ s, in your script:\d+ in reset",
+                line,
             )
             assert "the simulator is lost" in Path(re.search(r"output is in (\S+)", line)[1]).read_text()
             project.set("method_helper", 2.0)

@@ -18,6 +18,7 @@ from ray._private.worker import global_worker
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from cgpi_ray.settings.errors import place_of
 from cgpi_ray.settings.heartbeat import HEARTBEAT
 from cgpi_ray.settings.lookup import is_installed
 
@@ -62,7 +63,7 @@ def showing_life(work: str) -> Iterator[None]:
                 note, steps = note._replace(last_step=time.time()), HEARTBEAT.steps
             own = [frame for frame in stack if not is_installed(frame.filename) and _PACKAGE not in frame.filename]
             frame = (own or stack)[-1]
-            write(note._replace(place=f"{Path(frame.filename).name}:{frame.lineno} in {frame.name}"))
+            write(note._replace(place=f"{place_of(frame)} in {frame.name}"))
 
     write(note)
     thread = threading.Thread(target=follow, args=(note, HEARTBEAT.steps), daemon=True)

@@ -47,7 +47,12 @@ def described(error: BaseException) -> str:
     """An error in one line, with where it was raised."""
     text = without_logins(" ".join(str(error).split()))
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {text[:300]} ({Path(frame.filename).name}:{frame.lineno})"
+    return f"{type(error).__name__}: {text[:300]} ({place_of(frame)})"
+
+
+def place_of(frame: traceback.FrameSummary) -> str:
+    """The script's own functions lose their file's name on the way to a worker."""
+    return f"{'your script' if frame.filename == '<dynamic-code>' else Path(frame.filename).name}:{frame.lineno}"
 
 
 def optional(default: Any = None) -> Any:
