@@ -4,10 +4,12 @@ import numpy as np
 from scipy.stats import rankdata
 
 from cgpi_ray.stats.aggregates import metrics
-from cgpi_ray.stats.intervals import Bootstrap
+from cgpi_ray.stats.intervals import Bootstrap, has_no_width
+from cgpi_ray.stats.unseen import discrete_tasks
 from cgpi_ray.transfer.methods import THE_SIX
 
 BOOTSTRAP = Bootstrap(interval="agents", resamples=10_000, seed=0)
+_NO_ALLOWANCE = np.zeros((2, 1))
 
 
 class Agents:
@@ -17,6 +19,9 @@ class Agents:
         self._table = agent_scores.dropna(subset="score").set_index(["method", "seed", "task"]).sort_index()
         self.harsh = self.matrix("GPI-S", "harsh")[0]
         self.seeds = len(self.matrix("GPI-S"))
+        for method in self._table.index.unique("method"):
+            if any(discrete_tasks(self.matrix(method)[:, tasks]).any() for tasks in (slice(None), self.harsh)):
+                raise ValueError(f"the seeds of {method} tie too often for intervals from resampling alone")
 
     def matrix(self, method, column="score"):
         return self._table.loc[method, column].unstack().to_numpy()
@@ -45,10 +50,11 @@ class Agents:
         return max(THE_SIX, key=lambda method: self.iqm(method, np.arange(self.seeds)[None])[0])
 
     def estimate(self, statistic):
-        """Value, low and high."""
+        """Value, low and high. There is no interval if no resample moves the value."""
         value = statistic(np.arange(self.seeds)[None])
         draws = np.concatenate([statistic(picks[..., 0]) for picks in BOOTSTRAP.picks((self.seeds, len(self.harsh)))])
-        return value[0], *BOOTSTRAP.limits(value, draws[np.isfinite(draws), None], self.seeds)[:, 0]
+        ends = BOOTSTRAP.limits(value, draws[np.isfinite(draws), None], self.seeds, _NO_ALLOWANCE)[:, 0]
+        return value[0], *np.where(has_no_width(ends), np.nan, ends)
 
     def claims(self):
         """Each holds if its statistic is above 0."""

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import cgpi_ray
-from cgpi_ray.report.sections import estimate_text
+from cgpi_ray.report.estimates import estimate_text
 from cgpi_ray.stats.intervals import mean_interval
 
 study = cgpi_ray.Study(sys.argv[1])

@@ -10,7 +10,8 @@ from claims import Agents, verdict
 from cgpi_ray import differences
 from cgpi_ray.envs.tasks import target_tasks, task_columns
 from cgpi_ray.report import training_figures, transfer_figures
-from cgpi_ray.report.sections import estimate_text
+from cgpi_ray.report.estimates import estimate_text
+from cgpi_ray.report.headline import finding
 from cgpi_ray.report.style import figure_style
 from cgpi_ray.study.results import Results
 from cgpi_ray.study.scoring import score_tables
@@ -74,6 +75,7 @@ with figure_style():
 IQM = "targets == 'all' and metric == 'iqm'"
 agents = {env: Agents(results.agent_scores) for env, results in plain.items()}
 print("Seeds:", {env: each.seeds for env, each in agents.items()}, "constrained:", both.summary["seeds"].iloc[0])
+print("", *(finding(results) for results in [*plain.values(), both]), sep="\n")
 print_table("IQM, all targets", {env: texts(results.summary.query(IQM), "method") for env, results in plain.items()})
 estimates = {env: {claim: each.estimate(test) for claim, test in each.claims().items()} for env, each in agents.items()}
 print_table(

@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 from cgpi_ray import Study, aggregate
-from cgpi_ray.report.sections import Section, estimate_text
+from cgpi_ray.report.estimates import estimate_text
+from cgpi_ray.report.sections import Section
 from cgpi_ray.report.tables import table_files
 from cgpi_ray.settings.places import slug
 from cgpi_ray.study.scoring import target_sets

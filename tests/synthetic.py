@@ -1,7 +1,10 @@
-"""Results of any size, from made-up returns, for tests and benchmarks of the report."""
+"""Scores and results of any size, for tests and benchmarks of the statistics and the report."""
+
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from cgpi_ray import Sweep
 from cgpi_ray.envs.tasks import task_columns
@@ -19,6 +22,25 @@ PAPER = {
     "batch_size": [1, 8, 32],
 }
 STEPS = 1_000_000
+
+
+def table(matrix, method="m"):
+    """Scores (seeds, tasks) as the statistics take them."""
+    seed, task = np.indices(np.shape(matrix)).reshape(2, -1)
+    return pd.DataFrame({"method": method, "seed": seed, "task": task, "score": np.ravel(matrix)})
+
+
+def two_valued(rng, shape, chance, correlation):
+    """Scores (..., tasks) that are 1 with this chance, and else 0. An agent's tasks share a part of their luck."""
+    luck = correlation**0.5 * rng.normal(size=(*shape[:-1], 1)) + (1 - correlation) ** 0.5 * rng.normal(size=shape)
+    return (luck < ndtri(chance)).astype(float)
+
+
+def real_scores():
+    """By sources and method, the scores (30 seeds, 4 tasks) that analysis/deep_sea_treasure.py stored."""
+    returns = pd.read_csv(Path(__file__).parent / "data/deep-sea-treasure.csv", index_col=["sources", "method", "seed"])
+    scores = (returns - returns.min()) / (returns.max() - returns.min())
+    return {key: rows.to_numpy() for key, rows in scores.groupby(["sources", "method"], sort=False)}
 
 
 def synthetic_results(configs, d, *, seeds, episodes, name="made up", advantage=1, score=score_tables):

@@ -12,7 +12,10 @@ def output(script, *arguments):
 
 
 def test_the_replication_page_holds_what_the_raw_returns_give():
-    rows = [line for line in output("replication.py", "figures").splitlines() if line.startswith("| ")]
+    printed = output("replication.py", "figures")
+    assert printed.count("so CGPI-blend is the best method") == 3
+    assert "Under GPI-T and GPI-ST, constrained is better than plain." in printed
+    rows = [line for line in printed.splitlines() if line.startswith("| ")]
     page = (ROOT / "docs/replication.md").read_text().replace("**", "").replace(", CGPI-ST |", " |")
     checked = [row for row in rows if row.count("|") == 5 and not row.startswith(("| CGPI-ST", "| CGPI-T's gain"))]
     *stated, _ = (row.replace("confirmed,", "confirmed").replace("undecided,", "undecided") for row in checked)

@@ -118,9 +118,9 @@ def test_names_stay_text_in_tables():
 @pytest.mark.parametrize(
     ("advantage", "seeds", "verdict"),
     [
-        (3, 8, r"\+0.*so CGPI-\w+ is better"),
-        (-3, 8, r"of -0.*so GPI-\w+ is better"),
-        (0, 3, "neither is shown"),
+        (3, 8, r"\. CGPI-\w+ is better than GPI-\w+, GPI-\w+ and GPI-\w+\.$"),
+        (-3, 8, r"\. GPI-\w+ is better than CGPI-\w+, CGPI-\w+ and CGPI-\w+\.$"),
+        (0, 3, r"neither is shown to be better\.$"),
         (3, 2, "too few seeds"),
     ],
 )

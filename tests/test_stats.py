@@ -4,16 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from synthetic import table
 
 from cgpi_ray import UsageError, aggregate, differences, performance_profiles
-from cgpi_ray.stats.normalisation import normalised, scale_of
+from cgpi_ray.stats.intervals import mean_interval
 from cgpi_ray.stats.ties import could_be_best
 from cgpi_ray.sweep.ranking import Ranking
-
-
-def table(matrix, method="m"):
-    seed, task = np.indices(np.shape(matrix)).reshape(2, -1)
-    return pd.DataFrame({"method": method, "seed": seed, "task": task, "score": np.ravel(matrix)})
 
 
 @given(st.integers(1, 9), st.integers(1, 9), st.integers(0, 1000))
@@ -32,11 +28,17 @@ def test_values_equal_scipys(seeds, tasks, seed):
     assert result["low"].isna().all() == (seeds < 3)
 
 
-def test_the_default_interval_of_the_mean_is_students():
+def widened(interval, seeds):
+    """For skewness."""
+    return np.mean(interval) + (1 + 1.5 / seeds) * (np.array(interval) - np.mean(interval))
+
+
+def test_the_default_interval_of_the_mean_is_students_widened():
     matrix = np.random.default_rng(0).random((5, 7))
     mean = aggregate(table(matrix), resamples=100_000).set_index("metric").loc["mean"]
-    expected = stats.ttest_1samp(matrix.mean(axis=1), 0).confidence_interval()
+    expected = widened(stats.ttest_1samp(matrix.mean(axis=1), 0).confidence_interval(), 5)
     assert (mean["low"], mean["high"]) == pytest.approx(expected, abs=0.002)
+    assert mean_interval(matrix.mean(axis=1))[1:] == pytest.approx(expected)
 
 
 def test_the_stratified_interval_equals_scipys_bootstrap():
@@ -75,7 +77,7 @@ def test_differences_are_paired():
     better = base + 0.1 + 0.01 * noise
     scores = pd.concat([table(base, "base"), table(better, "better")])
     mean = differences(scores, resamples=100_000).set_index("metric").loc["mean"]
-    expected = stats.ttest_rel(better.mean(axis=1), base.mean(axis=1)).confidence_interval()
+    expected = widened(stats.ttest_rel(better.mean(axis=1), base.mean(axis=1)).confidence_interval(), 6)
     assert (mean["method"], mean["versus"]) == ("better", "base")
     assert (mean["low"], mean["high"]) == pytest.approx(expected, abs=1e-4)
     strangers = scores.assign(seed=scores["seed"] + 10 * (scores["method"] == "better"))
@@ -109,7 +111,10 @@ def test_a_profile_is_the_mean_of_being_above_each_threshold(interval):
     profile = performance_profiles(table(matrix), [0.3, 0.6], interval, resamples=10_000)
     for row in profile.itertuples():
         mean = aggregate(table(matrix > row.threshold), interval).set_index("metric").loc["mean"]
-        assert (row.value, row.low, row.high) == pytest.approx((mean["value"], mean["low"], mean["high"]), abs=0.005)
+        expected = mean["low"], mean["high"]
+        if interval == "agents":
+            expected = stats.ttest_1samp((matrix > row.threshold).mean(axis=1), 0).confidence_interval()
+        assert (row.value, row.low, row.high) == pytest.approx((mean["value"], *expected), abs=0.005)
 
 
 @pytest.mark.parametrize("shape", [(2, 3), (4, 2), (54, 3)])
@@ -151,9 +156,3 @@ def test_intervals_depend_on_neither_row_order_nor_other_methods():
 def test_holes_are_named(damage, message):
     with pytest.raises(UsageError, match=message):
         aggregate(damage(table(np.ones((3, 3)))))
-
-
-def test_scores_outside_the_pool_are_unclipped_and_flat_targets_have_none():
-    pool = pd.DataFrame({"task": [0, 0, 1, 1], "episode_return": [-4.0, 6, 3, 3]})
-    others = pd.DataFrame({"task": [0, 0, 1], "episode_return": [1.0, 16, 4]})
-    np.testing.assert_array_equal(normalised(others, scale_of(pool)), [0.5, 2, np.nan])

@@ -2,8 +2,10 @@
 
 import pandas as pd
 
-from cgpi_ray.report.sections import Section, estimate_text
-from cgpi_ray.stats.intervals import mean_interval
+from cgpi_ray.report.estimates import estimate_text
+from cgpi_ray.report.sections import Section
+from cgpi_ray.stats.aggregates import aggregate
+from cgpi_ray.stats.intervals import MIN_SEEDS
 from cgpi_ray.study.results import Results
 from cgpi_ray.transfer.methods import METHODS, REFERENCES
 
@@ -14,21 +16,31 @@ def feature_sections(results: Results, arm: str) -> list[Section]:
 
 
 def _success(results: Results, arm: str) -> Section:
+    agent_scores = results.of_arm("agent_scores", arm)
     rows = [
         (
             method,
-            estimate_text(*mean_interval(scores.groupby("seed")["episode_return"].mean().to_numpy())),
+            estimate_text(*_success_rate(scores)),
             "" if method in REFERENCES else f"{scores['tied'].mean():.1%}",
             f"{scores['no_upper_bound'].mean():.1%}" if method in METHODS and METHODS[method].upper else "",
         )
-        for method, scores in results.of_arm("agent_scores", arm).groupby("method", sort=False)
+        for method, scores in agent_scores.groupby("method", sort=False)
     ]
     table = pd.DataFrame(rows, columns=["method", "success rate", "tied choices", "no upper bound"])
     notes = [
         "The mean return on the target goals. U is 0 for every action if the sources' task vectors span positively, "
         "and infinite where the learned values contradict each other."
     ]
+    if agent_scores["seed"].nunique() < MIN_SEEDS:
+        notes.append(f"No intervals: they need at least {MIN_SEEDS} seeds.")
     return Section("success", f"{results.envs[0]}, {arm}: target goals reached [95% interval]", table, notes)
+
+
+def _success_rate(scores: pd.DataFrame) -> tuple[float, float, float]:
+    """Value, low and high. Ties between seeds show on single goals, so the goals are not averaged first."""
+    returns = scores["episode_return"]
+    mean = aggregate(scores.assign(score=returns)).set_index("metric").loc["mean", ["value", "low", "high"]]
+    return tuple(mean.astype(float).clip(0, 1) if returns.between(0, 1).all() else mean)
 
 
 def _diagnostics(results: Results, arm: str, curves: pd.DataFrame) -> Section:

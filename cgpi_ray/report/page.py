@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader
 
 from cgpi_ray.report import sections, training_figures, transfer_figures
 from cgpi_ray.report.feature_sections import feature_sections
+from cgpi_ray.report.headline import finding
 from cgpi_ray.report.plan import plan_lines
 from cgpi_ray.report.sections import Section
 from cgpi_ray.report.style import Drawing, figure_style
@@ -84,9 +85,7 @@ def _report(
             for arm, item in contents(own, problems.get(env)):
                 about = [env] * (len(results.envs) > 1) + [arm] * (bool(arm) and len(own.arms) > 1)
                 items.append(_filed(item, about, files))
-            envs.append(
-                {"name": env, "finding": sections.finding(own), "contents": items, "failures": sections.failures(own)}
-            )
+            envs.append({"name": env, "finding": finding(own), "contents": items, "failures": sections.failures(own)})
     origins = (
         results.provenance.drop(columns=_WORK_COLUMNS)
         .fillna("")

@@ -1,10 +1,11 @@
-"""The finding and the result tables, worded once for the terminal, the page and the papers."""
+"""The result tables, worded once for the terminal, the page and the papers."""
 
-import math
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from cgpi_ray.report.estimates import NO_SPREAD, estimate_text
+from cgpi_ray.report.headline import finding as finding
 from cgpi_ray.settings.numbers import counted, written
 from cgpi_ray.stats.differences import IMPROVEMENT
 from cgpi_ray.stats.intervals import MIN_SEEDS
@@ -24,64 +25,11 @@ class Section(NamedTuple):
     notes: list[str]
 
 
-def estimate_text(value: float, low: float, high: float, sign: str = "") -> str:
-    if math.isnan(value):
-        return "–"
-    return f"{value:{sign}z.2f}" + ("" if math.isnan(low) else f" [{low:.2f}, {high:.2f}]")
-
-
 def _estimates(table: pd.DataFrame, keys: list[str], sign: str = "") -> dict[Any, str]:
     return {
         tuple(key): estimate_text(value, low, high, sign)
         for *key, value, low, high in table[[*keys, "value", "low", "high"]].itertuples(index=False)
     }
-
-
-def finding(results: Results) -> str:
-    """One sentence for one environment: the best constrained method against the best plain one."""
-    env = results.envs[0]
-    iqm = results.summary.query("role == 'reported' and targets == 'all' and metric == 'iqm'")
-    iqm = iqm[iqm["method"].isin(THE_SIX)]
-    if iqm.empty:
-        return f"On {env}, every return on a target was the same, so nothing separates the methods."
-    if len(results.arms) > 1:
-        best = iqm.iloc[iqm["value"].argmax()]
-        rivals = iqm[(iqm["method"] == best["method"]) & (iqm["config"] != best["config"])]
-        rival = rivals.iloc[rivals["value"].argmax()]
-        first, second = best["config"], rival["config"]
-        opening = (
-            f"On {env} under {best['method']}, {first} has an IQM of {best['value']:.2f} against "
-            f"{rival['value']:.2f} for {second}"
-        )
-    else:
-        best, rival = (
-            rows.iloc[rows["value"].argmax()]
-            for rows in (iqm[iqm["method"].str.startswith(start)] for start in ("CGPI", "GPI"))
-        )
-        first, second = best["method"], rival["method"]
-        opening = (
-            f"On {env}, the best constrained method, {first}, has an IQM of {best['value']:.2f} "
-            f"against {rival['value']:.2f} for the best plain GPI, {second}"
-        )
-    value, low, high = _gap(results, best, rival)
-    verdict = (
-        f"{first} is better" if low > 0 else f"{second} is better" if high < 0 else "neither is shown to be better"
-    )
-    verdict = "there are too few seeds to judge it" if math.isnan(low) else verdict
-    return (
-        f"{opening}: a difference of {estimate_text(value, low, high, '+')} over "
-        f"{counted(best['seeds'], 'seed')}, so {verdict}."
-    )
-
-
-def _gap(results: Results, first: pd.Series, second: pd.Series) -> tuple[float, float, float]:
-    gaps = results.differences.query("targets == 'all' and metric == 'iqm'").set_index(
-        ["config", "method", "versus_config", "versus"]
-    )
-    ours, theirs = ((side["config"], side["method"]) for side in (first, second))
-    if (*ours, *theirs) in gaps.index:
-        return tuple(gaps.loc[(*ours, *theirs), ["value", "low", "high"]])
-    return tuple(-gaps.loc[(*theirs, *ours), ["value", "high", "low"]])
 
 
 def ranking_section(results: Results, ranks: int | None = None) -> Section:
@@ -101,8 +49,13 @@ def ranking_section(results: Results, ranks: int | None = None) -> Section:
         table["tied with best"] = ["" if pd.isna(tied) else "yes" if tied else "no" for tied in shown["tied_with_best"]]
     else:
         notes.append("There are too few tuning seeds to say which are tied.")
-    if shown["low"].isna().all():
-        notes.append(f"No intervals: they need at least {MIN_SEEDS} tuning seeds.")
+    if shown.loc[shown["source_score"].notna(), "low"].isna().any():
+        tuning_seeds = results.agents.loc[results.agents["role"] == "tuning", "seed"].nunique()
+        notes.append(
+            f"No intervals: they need at least {MIN_SEEDS} tuning seeds."
+            if tuning_seeds < MIN_SEEDS
+            else "No intervals: every tuning agent had the same score, so nothing shows how far another could differ."
+        )
     return Section("ranking", f"{results.envs[0]}: configurations by source score, best first", table, notes)
 
 
@@ -159,9 +112,12 @@ def aggregates_section(results: Results, arm: str) -> Section:
     keys = summary[["targets", "method"]].drop_duplicates().itertuples(index=False)
     rows = [(method, targets, *(text[targets, method, metric] for metric in METRIC_NAMES)) for targets, method in keys]
     table = pd.DataFrame(rows, columns=["method", "targets", *METRIC_NAMES.values()])
-    return Section(
-        "aggregates", f"{results.envs[0]}, {arm}: all aggregates", table, ["A lower optimality gap is better."]
-    )
+    notes = ["A lower optimality gap is better.", *_too_few_seeds(summary)]
+    return Section("aggregates", f"{results.envs[0]}, {arm}: all aggregates", table, notes)
+
+
+def _too_few_seeds(summary: pd.DataFrame) -> list[str]:
+    return [f"No intervals: they need at least {MIN_SEEDS} seeds."] if (summary["seeds"] < MIN_SEEDS).any() else []
 
 
 def differences_section(results: Results) -> Section:
@@ -185,8 +141,11 @@ def differences_section(results: Results) -> Section:
                 _estimates(table[(table["metric"] == metric) & (table["targets"] == targets)], keys, sign).values()
             )
     notes = [
-        "Agents with the same seeds are paired. Each interval holds on its own, with no correction for their number."
+        "Agents with the same seeds are paired. Each interval holds on its own, with no correction for their number.",
+        *(too_few := _too_few_seeds(results.summary.query("role == 'reported'"))),
     ]
+    if not too_few and table.loc[table["metric"].isin(["iqm", IMPROVEMENT]), "low"].isna().any():
+        notes.append(f"No interval where {NO_SPREAD}.")
     return Section(
         "differences", f"{results.envs[0]}: differences and probability of improvement", pd.DataFrame(columns), notes
     )

@@ -7,11 +7,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from cgpi_ray.report.estimates import NO_SPREAD
 from cgpi_ray.report.sections import METRIC_NAMES
 from cgpi_ray.report.style import INK, Drawing, band, errors, legend_below, look, panels, steps_axis, wrapped
 from cgpi_ray.settings.numbers import written
 from cgpi_ray.stats.aggregates import performance_profiles
 from cgpi_ray.stats.differences import differences
+from cgpi_ray.stats.intervals import MIN_SEEDS
 from cgpi_ray.study.results import Results
 from cgpi_ray.study.scoring import target_sets
 from cgpi_ray.transfer.methods import METHODS, RANDOM, REFERENCES
@@ -140,9 +142,10 @@ def gains(results: Results, arm: str) -> Drawing:
     _shade_harsh(panel, groups)
     _target_axis(panel, axis, groups)
     legend_below(figure, panel)
-    return Drawing(
-        "gains", f"Gain over {_REFERENCE} by target", "Paired differences with 95% intervals, as in Figure 10a.", figure
-    )
+    caption = "Paired differences with 95% intervals, as in Figure 10a."
+    if table["low"].isna().any() and results.of_arm("agent_scores", arm)["seed"].nunique() >= MIN_SEEDS:
+        caption += f" There is no interval where {NO_SPREAD}."
+    return Drawing("gains", f"Gain over {_REFERENCE} by target", caption, figure)
 
 
 def bounding(results: Results, arm: str) -> Drawing:

@@ -8,8 +8,9 @@ import pandas as pd
 from numba import njit
 
 from cgpi_ray.settings.arrays import finite_array
-from cgpi_ray.stats.intervals import MIN_SEEDS, Bootstrap, mean_interval
+from cgpi_ray.stats.intervals import MIN_SEEDS, TAIL, Bootstrap, has_no_width, limits, percentile_limits, student_margin
 from cgpi_ray.stats.matrices import matrices
+from cgpi_ray.stats.unseen import discrete_tasks, score_range, share_allowance, unseen_share
 
 METRICS = ("iqm", "median", "mean", "optimality_gap")
 
@@ -17,15 +18,19 @@ METRICS = ("iqm", "median", "mean", "optimality_gap")
 def aggregate(scores: Any, interval: str = "agents", *, resamples: int = 10_000, seed: int = 0) -> pd.DataFrame:
     """Columns in: method, seed, task, score. Columns out: method, metric, value, low, high.
 
-    "agents" resamples whole seeds, because one agent plays every task, and widens the interval for few seeds by
-    Student's t. "stratified" is the literature's percentile bootstrap, which resamples each task's seeds on their own.
+    "agents" resamples whole seeds, because one agent plays every task. It widens the interval for few seeds by
+    Student's t, and where seeds tie, for agents that they may have missed. It takes the scores to be normalised to
+    about [0, 1]. "stratified" is the literature's percentile bootstrap, which resamples each task's seeds on their own.
     With fewer than three seeds, low and high are NaN.
     """
     bootstrap, rows = Bootstrap.checked(interval=interval, resamples=resamples, seed=seed), []
     for method, (seeds, matrix) in matrices(scores).items():
-        values = metrics(matrix)[0]
-        low, high = bootstrap.limits(values, resampled_metrics(matrix, bootstrap), len(seeds))
-        rows += [(method, *row) for row in zip(METRICS, values, low, high, strict=True)]
+        values, draws = metrics(matrix)[0], resampled_metrics(matrix, bootstrap)
+        ends = bootstrap.limits(values, draws, len(seeds), metric_allowance(matrix, values))
+        if (unmoved := has_no_width(ends)).any():  # such a metric is discrete, even if few of the tasks are
+            allowance = metric_allowance(matrix, values, everywhere=True)
+            ends = np.where(unmoved, bootstrap.limits(values, draws, len(seeds), allowance), ends)
+        rows += [(method, *row) for row in zip(METRICS, values, *ends, strict=True)]
     return pd.DataFrame(rows, columns=["method", "metric", "value", "low", "high"])
 
 
@@ -73,6 +78,28 @@ def resampled_metrics(matrix: np.ndarray, bootstrap: Bootstrap, stream: int = 0)
     return metrics(matrix, bootstrap.picks(matrix.shape, stream))
 
 
+def metric_allowance(
+    matrix: np.ndarray, values: np.ndarray, tail: float = TAIL, *, everywhere: bool = False
+) -> np.ndarray:
+    """How far (2, 4) the `METRICS` could lie below and above `values`, with unseen agents on the discrete tasks."""
+    tasks = discrete_tasks(matrix) | everywhere
+    if not tasks.any():
+        return np.zeros((2, len(METRICS)))
+    shares = tasks * unseen_share(len(matrix), tail)
+    ends = np.stack([_mixed_metrics(matrix, shares, score) for score in score_range(matrix)])
+    return np.stack([values - ends.min(axis=0), ends.max(axis=0) - values]).clip(0)
+
+
+def _mixed_metrics(matrix: np.ndarray, shares: np.ndarray, score: float) -> np.ndarray:
+    """`METRICS`, if on each task a share of the agents had this score and the rest were like those seen."""
+    scores = np.append(matrix, score)
+    weights = np.append(np.tile((1 - shares) / matrix.size, len(matrix)), shares.mean())
+    order = np.argsort(scores)
+    middle = np.diff(np.cumsum(weights[order]).clip(0.25, 0.75), prepend=0.25)
+    means = (1 - shares) * matrix.mean(axis=0) + shares * score
+    return np.array([2 * middle @ scores[order], np.median(means), means.mean(), weights @ np.maximum(1 - scores, 0)])
+
+
 def performance_profiles(
     scores: Any, thresholds: Any = None, interval: str = "agents", *, resamples: int = 2000, seed: int = 0
 ) -> pd.DataFrame:
@@ -84,13 +111,17 @@ def performance_profiles(
     levels = np.linspace(0, 1, 101) if thresholds is None else finite_array("thresholds", thresholds).ravel()
     for method, (seeds, matrix) in matrices(scores).items():
         above = matrix[..., None] > levels
-        value, low, high = mean_interval(above.mean(axis=1))
+        by_agent = above.mean(axis=1)
+        value = by_agent.mean(axis=0)
         if bootstrap.interval == "stratified":
             tasks, flat = matrix.shape[1], above.reshape(matrix.size, -1) / matrix.size
             counts = (seed_counts(picks, len(seeds)) for picks in bootstrap.picks(matrix.shape))
-            low, high = bootstrap.limits(
-                value, np.concatenate([each.reshape(-1, len(seeds) * tasks) @ flat for each in counts]), len(seeds)
-            )
+            draws = np.concatenate([each.reshape(-1, len(seeds) * tasks) @ flat for each in counts])
+            low, high = percentile_limits(draws, len(seeds))
+        else:
+            gaps = levels[:, None] - matrix.mean(axis=0)
+            allowance = share_allowance(matrix, above.mean(axis=0).T, gaps, matrix.var(axis=0), TAIL)
+            low, high = limits(value, student_margin(by_agent.std(axis=0) / np.sqrt(len(seeds)), len(seeds)), allowance)
         parts.append(
             pd.DataFrame({"threshold": levels, "value": value, "low": low.clip(0, 1), "high": high.clip(0, 1)})
         )

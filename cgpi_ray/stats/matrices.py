@@ -15,6 +15,9 @@ class Matrix(NamedTuple):
     scores: np.ndarray
     """(seeds, tasks)"""
 
+    def equals(self, other: "Matrix") -> bool:
+        return self.seeds == other.seeds and np.array_equal(self.scores, other.scores)
+
 
 def matrices(table: Any) -> dict[Any, Matrix]:
     """By method, in order of appearance. A hole is an error, since dropping it would move the result."""

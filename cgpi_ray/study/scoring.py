@@ -8,7 +8,9 @@ import pandas as pd
 
 from cgpi_ray.envs.tasks import is_harsh, task_columns
 from cgpi_ray.stats.aggregates import aggregate
-from cgpi_ray.stats.differences import differences
+from cgpi_ray.stats.differences import act_alike, difference_table
+from cgpi_ray.stats.intervals import Bootstrap
+from cgpi_ray.stats.matrices import matrices
 from cgpi_ray.stats.normalisation import normalised, scale_of
 from cgpi_ray.transfer.methods import SHARES, THE_SIX
 
@@ -65,7 +67,7 @@ def target_sets(agent_scores: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]
     return ((name, chosen) for name, chosen in (("all", scores), ("harsh", scores[scores["harsh"]])) if len(chosen))
 
 
-def _affordable(scores: pd.DataFrame, wanted: int) -> int:
+def affordable_resamples(scores: pd.DataFrame, wanted: int = _MOST_RESAMPLES) -> int:
     size = scores["seed"].nunique() * scores["task"].nunique()
     return max(_FEWEST_RESAMPLES, min(wanted, _RESAMPLED_SCORES // size))
 
@@ -76,7 +78,7 @@ def _stacked(parts: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
 
 def _summaries(agent_scores: pd.DataFrame, resamples: int) -> list[pd.DataFrame]:
     return [
-        aggregate(chosen, resamples=_affordable(chosen, resamples)).assign(
+        aggregate(chosen, resamples=affordable_resamples(chosen, resamples)).assign(
             config=config, role=role, steps=steps, seeds=scores["seed"].nunique(), targets=name
         )
         for (config, role, steps), scores in agent_scores.groupby(["config", "role", "steps"], sort=False)
@@ -92,9 +94,14 @@ def _differences(final: pd.DataFrame) -> pd.DataFrame:
         for first, second in combinations(range(len(arms)), 2)
         if set(enumerate(arms[first])) & set(enumerate(arms[second]))
     ]
+
+    def alike(first: int, second: int) -> bool:
+        return arms[first][0] == arms[second][0] and act_alike(arms[first][1], arms[second][1])
+
     parts = []
     for name, chosen in target_sets(final.assign(method=code)):
-        table = differences(chosen, pairs, resamples=_affordable(chosen, _MOST_RESAMPLES))
+        bootstrap = Bootstrap(interval="agents", resamples=affordable_resamples(chosen), seed=0)
+        table = difference_table(matrices(chosen), pairs, bootstrap, alike)
         (config, method), (versus_config, versus) = (
             zip(*arms[table[side]], strict=True) for side in ("method", "versus")
         )

@@ -59,10 +59,13 @@ class Ranking:
 
     def table(self) -> pd.DataFrame:
         ties, rows = self._ties(), []
+        # Source returns have no fixed scale, so the whole search shows what an agent can score.
+        seen = [score for config in self.leaders() for seeds in self._scores[config].values() for score in seeds]
+        bounds = min(seen, default=0), max(seen, default=0)
         for rank, config in enumerate(self.order(), 1):
             steps, estimate = max(self._scores[config], default=0), [math.nan] * 3
             if steps and config not in self._failures:
-                estimate = mean_interval(self._scores[config][steps]).tolist()
+                estimate = mean_interval(self._scores[config][steps], bounds).tolist()
             tied = True if rank == 1 and ties else ties.get((config, steps))
             rows.append((rank, config, steps, *estimate, tied, self._failures.get(config, "")))
         table = pd.DataFrame(
