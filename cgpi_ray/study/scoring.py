@@ -26,11 +26,11 @@ def score_tables(
 ) -> dict[str, pd.DataFrame]:
     """`reported` holds the reported agents' final episodes, and sets the scale. `others` are only scored on it.
 
-    Without `harsh`, as for goals, no target counts as harsh.
+    Without `harsh`, the targets are goals: none counts as harsh, and they do not weigh the rewards.
     """
     w = task_columns(targets.shape[1])
     tasks = pd.DataFrame(targets, columns=w).assign(harsh=is_harsh(targets) & harsh)
-    scale = scale_of(reported[reported["method"].isin(THE_SIX)])
+    scale = scale_of(reported[reported["method"].isin(THE_SIX)], targets if harsh else np.ones((len(targets), 1)))
 
     def scored(returns: pd.DataFrame) -> pd.DataFrame:
         return returns.assign(score=normalised(returns, scale))
