@@ -120,6 +120,7 @@ def test_equal_studies_have_no_interval_and_the_reason():
 
 
 def test_a_study_of_an_earlier_release_has_a_finding():
-    assert re.match(
-        r"On \S+, every (method|return)|.*too few seeds", finding(Results.read(ROOT / "tests/data/study-v1"))
-    )
+    stored = Results.read(ROOT / "tests/data/study-v1")
+    assert "every return on a target was the same" in finding(stored)
+    scores = stored.agent_scores.assign(score=np.linspace(0, 1, len(stored.agent_scores)))
+    assert "too few seeds to judge it" in finding(replace(stored, agent_scores=scores))
