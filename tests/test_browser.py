@@ -43,7 +43,7 @@ def test_from_the_printed_link_to_the_curves_and_the_report(page):
     page.on("request", lambda request: requests.append(request.url))
     page.goto(Path("study/report.html").absolute().as_uri())
     expect(page.locator("h1")).to_have_text(NAME)
-    expect(page.locator(".finding")).to_contain_text("the best constrained method")
+    expect(page.locator(".finding")).to_contain_text("has the highest IQM")
     assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [1500] * 9
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert [url for url in requests if not url.startswith(("file:", "data:"))] == []
