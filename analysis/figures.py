@@ -10,11 +10,10 @@ from cgpi_ray import Study
 from cgpi_ray.report import transfer_figures
 from cgpi_ray.report.style import figure_style
 from cgpi_ray.settings.places import slug
-from cgpi_ray.study.results import Results
 
 study, folder = Study(sys.argv[1]), Path(sys.argv[2])
 folder.mkdir(parents=True, exist_ok=True)
-results = Results.read(study.files.path)
+results = study.results()
 
 with figure_style():
     for env in results.envs:

@@ -21,8 +21,9 @@ from project import FILES, NUMBERS, OF_THE_METHOD, SEEN_ONLY_WHEN_RUN
 from cgpi_ray import UsageError
 from cgpi_ray.envs.maker import Maker
 from cgpi_ray.usercode.content import content_of
-from cgpi_ray.usercode.identity import identify, running_users_code
+from cgpi_ray.usercode.identity import identify
 from cgpi_ray.usercode.library import RELEASED, library_digest
+from cgpi_ray.usercode.running import running_users_code
 
 
 def key(code):

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from cgpi_ray.settings.errors import MisbehaviourError, SweepError
 from cgpi_ray.study.folder import Folder
@@ -58,8 +57,7 @@ class Agenda:
     """Building one only reads the folder. To do its work, it needs the `identities` that the request is filed under."""
 
     def __init__(self, folder: Folder, request: Request, identities: Identities | None = None) -> None:
-        self._folder, self._request = folder, request
-        self._identities: Any = identities
+        self._folder, self._request, self._identities = folder, request, identities or Identities(folder)
         self.to_train: deque[Goal] = deque()
         self.to_evaluate: deque[Goal] = deque()
         self.tally = Tally()

@@ -10,12 +10,13 @@ from cgpi_ray.envs.recipe import EnvLike
 from cgpi_ray.study.identities import Subject
 from cgpi_ray.sweep.rehearsal import Samples
 from cgpi_ray.transfer.methods import Method
-from cgpi_ray.usercode.content import Content, Variable
+from cgpi_ray.usercode.content import Content
 from cgpi_ray.usercode.filehashes import file_digest
 from cgpi_ray.usercode.filewatch import FileWatch
 from cgpi_ray.usercode.identity import Identity, identify
 from cgpi_ray.usercode.library import RELEASED, library_digest
 from cgpi_ray.usercode.paths import portable_name
+from cgpi_ray.usercode.variables import Variable
 from cgpi_ray.usfa.networks import Network, network_identity, users_kind
 
 

@@ -32,7 +32,7 @@ from cgpi_ray.sweep.rehearsal import Samples, rehearse
 from cgpi_ray.sweep.shipment import Kit, Shipment
 from cgpi_ray.transfer.choice import added_methods, chosen_methods, chosen_references
 from cgpi_ray.transfer.methods import THE_SIX
-from cgpi_ray.usercode.identity import running_users_code
+from cgpi_ray.usercode.running import running_users_code
 from cgpi_ray.usfa.memory import training_bytes
 from cgpi_ray.usfa.networks import MLP, users_network
 

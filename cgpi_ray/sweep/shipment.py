@@ -15,8 +15,9 @@ from cgpi_ray.study.origin import CODE, software
 from cgpi_ray.transfer.methods import Method
 from cgpi_ray.usercode.assignments import assign, assignments_of
 from cgpi_ray.usercode.bundle import CodeBundle
-from cgpi_ray.usercode.content import Content, Variable
+from cgpi_ray.usercode.content import Content
 from cgpi_ray.usercode.filewatch import FileWatch
+from cgpi_ray.usercode.variables import Variable
 from cgpi_ray.usfa.networks import Network
 
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import cloudpickle
 
-from cgpi_ray.usercode.content import Content, Variable, content_of
-from cgpi_ray.usercode.identity import value_of
+from cgpi_ray.usercode.content import Content, content_of
+from cgpi_ray.usercode.variables import Variable
 
 _MOST_BYTES = 20_000_000
 
@@ -43,7 +43,7 @@ def assign(assignments: Iterable[Assignment]) -> list[str]:
     unequal = []
     for reference, name, digest, value in assignments:
         variable = Variable(os.environ if reference is None else pickle.loads(reference), name)
-        if content_of(value_of(variable)).digest == digest:
+        if content_of(variable.read()).digest == digest:
             continue
         if value is None:
             unequal.append(variable.label)
@@ -63,6 +63,6 @@ def _is_imported_by_workers(owner: object) -> bool:
 
 def _pickled(variable: Variable, content: Content) -> bytes | None:
     try:
-        return cloudpickle.dumps(value_of(variable)[0]) if content.size <= _MOST_BYTES else None
+        return cloudpickle.dumps(variable.read()[0]) if content.size <= _MOST_BYTES else None
     except Exception:
         return None

@@ -1,18 +1,16 @@
 """A hash of any value by its content, with the variables that the user's code in it can reach."""
 
-import dataclasses
 import enum
 import hashlib
 import importlib.util
-import inspect
 import os
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial, partialmethod
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from types import BuiltinFunctionType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import cloudpickle
 import numpy as np
@@ -20,32 +18,15 @@ from gymnasium import Space
 
 from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.settings.lookup import load
+from cgpi_ray.usercode.classes import authored_members, declared_fields
 from cgpi_ray.usercode.packages import Origin, origin_of
 from cgpi_ray.usercode.paths import portable
 from cgpi_ray.usercode.references import references_of
 from cgpi_ray.usercode.sources import bytecode_digest, function_digest
+from cgpi_ray.usercode.variables import Variable, is_special, names_in
 
 _NUMBERS = {type(None), bool, int, float, complex, type(...)}
 _IMMUTABLE_TYPE = 1 << 8
-_BOOKKEEPING = {"_abc_impl", "_is_protocol", "_is_runtime_protocol"}
-_NAMED_TUPLE_METHODS = {"__new__", "_make", "_replace", "_asdict"}
-
-
-class Variable(NamedTuple):
-    """A global of a module, an attribute of a class or a function, or an environment variable."""
-
-    owner: Any
-    name: str
-
-    @property
-    def namespace(self) -> Mapping[str, Any]:
-        return self.owner if isinstance(self.owner, Mapping) else vars(self.owner)
-
-    @property
-    def label(self) -> str:
-        if self.owner is os.environ:
-            return f"${self.name}"
-        return f"{self.owner.__name__}.{self.name}" if isinstance(self.owner, type | FunctionType) else self.name
 
 
 @dataclass
@@ -57,7 +38,7 @@ class Content:
     packages: set[str] = field(default_factory=set)
     texts: set[str] = field(default_factory=set)
     """Any of them may name a file or an environment variable."""
-    folders: set[str] = field(default_factory=set)
+    folders: set[Path] = field(default_factory=set)
     """Those that its code is in."""
     edited: set[str] = field(default_factory=set)
     """Files that no longer hold the code that was imported from them."""
@@ -191,7 +172,7 @@ class _Reader:
         """One of the user's that is used as a whole counts with all that it holds."""
         if origin_of(module.__name__) is not Origin.USER:
             return [self._library_name(module.__name__, "")]
-        return [_Mark("module"), *self._reach(module, globals_in(vars(module)))]
+        return [_Mark("module"), *self._reach(module, names_in(module))]
 
     def _reach(self, owner: Any, names: list[str]) -> list[Any]:
         self._content.is_plain = False
@@ -203,8 +184,13 @@ class _Reader:
         has_its_name = getattr(sys.modules.get(module), cls.__qualname__.partition(".")[0], None) is not None
         if origin_of(module) is not Origin.USER and (has_its_name or cls.__flags__ & _IMMUTABLE_TYPE):
             return [self._library_name(module, cls.__qualname__)]
-        names = sorted(name for name, member in vars(cls).items() if _is_authored(cls, name, member))
-        return [_Mark(cls.__name__), type(cls), cls.__bases__, _declared_fields(cls), *self._reach(cls, names)]
+        return [
+            _Mark(cls.__name__),
+            type(cls),
+            cls.__bases__,
+            declared_fields(cls),
+            *self._reach(cls, authored_members(cls)),
+        ]
 
     def _function(self, function: FunctionType) -> list[Any]:
         code, namespace = function.__code__, function.__globals__
@@ -224,13 +210,13 @@ class _Reader:
         if syntax is None and module != "__main__" and owner is not namespace:
             self._content.edited.add(code.co_filename)
         self._content.texts |= references.texts
-        self._content.folders.add(os.path.dirname(code.co_filename))  # noqa: PTH120
+        self._content.folders.add(Path(code.co_filename).parent)
         self._content.uses_environ |= references.uses_environ
         for names in references.names:
             self._follow(owner, names)
         imported = [self._imported(name, taken, namespace) for name, taken in references.imports]
-        attributes = self._reach(function, globals_in(vars(function)))
-        everything = self._reach(owner, globals_in(namespace)) if references.uses_any_global else []
+        attributes = self._reach(function, names_in(function))
+        everything = self._reach(owner, names_in(namespace)) if references.uses_any_global else []
         return [_Mark(syntax or bytecode_digest(code)), *held, imported, attributes, everything]
 
     def _follow(self, owner: Any, names: tuple[str, ...]) -> None:
@@ -238,12 +224,12 @@ class _Reader:
         variable = Variable(owner, names[0])
         for name in names[1:]:
             module = variable.namespace.get(variable.name)
-            if not (isinstance(module, ModuleType) and name in vars(module) and not _is_special(name)):
+            if not (isinstance(module, ModuleType) and name in vars(module) and not is_special(name)):
                 break
             if origin_of(module.__name__) is not Origin.USER:
                 break
             variable = Variable(module, name)
-        if not _is_special(variable.name):
+        if not is_special(variable.name):
             self._content.variables.append(variable)
 
     def _imported(self, name: str, taken: tuple[str, ...], namespace: Mapping[str, Any]) -> Any:
@@ -259,44 +245,6 @@ class _Reader:
         except (ImportError, UsageError):
             return _Mark("not importable")
         return self._reach(module, list(taken)) if taken else [module, sys.modules.get(name.partition(".")[0])]
-
-
-def globals_in(namespace: Mapping[str, Any]) -> list[str]:
-    return sorted(name for name in namespace if not _is_special(name) and name.isidentifier())
-
-
-def _is_special(name: str) -> bool:
-    return name.startswith("__") and name.endswith("__")
-
-
-def _is_authored(cls: type, name: str, member: Any) -> bool:
-    """As opposed to what Python adds to a class, which differs between its versions."""
-    if name in _BOOKKEEPING:
-        return False
-    if issubclass(cls, tuple) and "_fields" in vars(cls) and name in (*cls._fields, *_NAMED_TUPLE_METHODS):  # type: ignore[attr-defined]
-        return False
-    if issubclass(cls, enum.Enum) and name in cls.__members__:
-        return False
-    if not _is_special(name) and not (issubclass(cls, enum.Enum) and name[0] == name[-1] == "_"):
-        return True
-    function = inspect.unwrap(member) if callable(member) or isinstance(member, classmethod) else member
-    if not isinstance(function, FunctionType):
-        return isinstance(member, partialmethod | property)
-    is_generated = function.__code__.co_qualname.startswith("__create_fn__") or name.startswith("__annotate")
-    return not is_generated and origin_of(str(function.__globals__.get("__name__"))) is Origin.USER
-
-
-def _declared_fields(cls: type) -> Any:
-    """What the generated methods of an enum, a dataclass or a pydantic model are made from."""
-    if issubclass(cls, enum.Enum):
-        return [(name, member._value_) for name, member in cls.__members__.items()]
-    if dataclasses.is_dataclass(cls):
-        return [
-            (each.name, [item for item in (each.default, each.default_factory) if item is not dataclasses.MISSING])
-            for each in dataclasses.fields(cls)
-        ]
-    fields = vars(cls).get("__pydantic_fields__", {})
-    return [(name, each.annotation, each.default, each.default_factory) for name, each in fields.items()]
 
 
 def _cell_content(cell: Any) -> Any:
