@@ -26,7 +26,8 @@ lint: install
 	$(BIN)/lint-imports --no-logo
 
 test: lint
-	tests/isolated.sh $(BIN)/pytest --numprocesses 2
+	$(BIN)/python -m compileall -q cgpi_ray
+	tests/isolated.sh $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # The test's workers have no route out, so they install from these wheels.
 $(VENV)/wheels: $(VENV)/.installed

@@ -33,10 +33,19 @@ def write_script(env="Walk", **fields):
     Path("sweep.py").write_text(f"import cgpi_ray, toys\ncgpi_ray.Sweep(env=toys.{env}, **{fields!r}).main()\n")
 
 
+def _heed_ctrl_c():
+    """A shell makes its background jobs, and so their children, ignore it."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def start(*flags, script="sweep.py", **variables):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen(
-        [sys.executable, script, *flags], env=os.environ | variables, start_new_session=True, **pipes
+        [sys.executable, script, *flags],
+        env=os.environ | variables,
+        start_new_session=True,
+        preexec_fn=_heed_ctrl_c,
+        **pipes,
     )
 
 

@@ -21,6 +21,8 @@ from cgpi_ray.study.files import pack, read_csv
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.tracking.connection import Address
 
+pytestmark = pytest.mark.usefixtures("few_resamples")
+
 
 @pytest.fixture
 def cgpi(capsys):
@@ -86,6 +88,7 @@ def test_a_provisional_report_uses_the_agents_that_are_complete(cgpi, refused):
     assert not Path("study/report.html").exists()
 
 
+@pytest.mark.usefixtures("ready_mlflow")
 def test_an_export_is_small_and_works_with_the_original_gone(cgpi, refused):
     done = run_inline({"constraint": [0.1, 1]}, steps=2500)
     cgpi("report", "study")

@@ -11,6 +11,8 @@ from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.origin import launch
 from cgpi_ray.tracking.connection import Address
 
+pytestmark = pytest.mark.usefixtures("few_resamples")
+
 URI = "http://alice:s3/cr@3t@127.0.0.1:1/mlflow"
 
 

@@ -9,6 +9,8 @@ from scripts import ROOT
 
 from cgpi_ray.report.page import request_report
 
+pytestmark = pytest.mark.usefixtures("few_resamples")
+
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

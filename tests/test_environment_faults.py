@@ -17,6 +17,8 @@ import cgpi_ray
 from cgpi_ray import Env, UsageError
 from cgpi_ray.envs.environment import Environment
 
+pytestmark = pytest.mark.usefixtures("few_resamples")
+
 ONE = Walk()
 
 

@@ -30,7 +30,7 @@ from scripts import (
 from cgpi_ray import Study
 from cgpi_ray.study.folder import Folder
 
-pytestmark = pytest.mark.usefixtures("own_ray")
+pytestmark = pytest.mark.usefixtures("own_ray", "ready_mlflow")
 
 
 def assert_unharmed(runs, uri=None, **fields):

@@ -149,7 +149,7 @@ def test_learned_rewards_fit_and_the_agent_reaches_new_goals():
 
 
 SHORT = {
-    "space": {"replay_size": 600, "batch_size": 2},
+    "space": {"replay_size": 600, "learning_starts": 550, "batch_size": 2},
     "seeds": 1,
     "episodes": 1,
     "targets": "0.9,-0.9",
@@ -192,11 +192,11 @@ def test_an_engine_that_cannot_be_replayed_resumes_with_a_new_episode():
 
 
 def test_memory_is_checked_and_declared(monkeypatch):
-    paper = {"env": "room-vizdoom", "space": {"replay_size": 65_536, "batch_size": 64}}
+    paper = {"env": "room-vizdoom", "space": {"replay_size": 65_536, "batch_size": 64}, "steps": 70_000}
     assert 65_536 * 84 * 84 * 3 < Order.checked(vars(small_sweep(**paper)), "custom").trial_bytes < 2.5e9
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=1e9))
     with pytest.raises(UsageError, match=r"needs 2\.\d GB and 1.0 GB are free"):
-        cgpi_ray.train("room-vizdoom")
+        cgpi_ray.train("room-vizdoom", steps=70_000)
 
 
 @pytest.mark.parametrize(
@@ -215,7 +215,7 @@ def test_mistakes(fields, message):
         run_inline(**{"env": DOOM} | fields)
 
 
-@pytest.mark.usefixtures("own_ray")
+@pytest.mark.usefixtures("own_ray", "ready_mlflow")
 @pytest.mark.parametrize(("engine", "module"), [("vizdoom", "vizdoom"), ("dmlab", "deepmind_lab")])
 def test_the_script_is_killed_resumes_and_reports(engine, module, monkeypatch, capsys):
     pytest.importorskip(module)

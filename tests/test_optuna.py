@@ -16,6 +16,8 @@ from cgpi_ray.study.request import Problem
 from cgpi_ray.sweep.order import Order
 from cgpi_ray.sweep.suggestions import Suggestions
 
+pytestmark = pytest.mark.usefixtures("few_resamples")
+
 SPACE = {"lr": tune.loguniform(1e-4, 1e-1), "batch_size": tune.choice([2, 4]), "target_period": tune.randint(5, 50)}
 FIELDS = {"samples": 5, "round_size": 2, "steps": 100, "seeds": 1, "targets": "cube:1"}
 

@@ -19,6 +19,8 @@ from cgpi_ray.envs.environment import Environment
 from cgpi_ray.envs.observations import Observations, encode
 from cgpi_ray.envs.seeding import global_state
 
+pytestmark = pytest.mark.usefixtures("few_resamples")
+
 # What the errors tell a user to give, for the environments that lack finite limits on φ.
 NEEDS = {"breakable-bottles-v0": (-100, 50), "mo-lunar-lander-v3": (-500, 500)}
 MO_GYMNASIUM = [

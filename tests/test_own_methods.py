@@ -9,6 +9,8 @@ import cgpi_ray
 from cgpi_ray import Study, UsageError
 from cgpi_ray.transfer.methods import THE_SIX
 
+pytestmark = pytest.mark.usefixtures("few_resamples")
+
 
 def clamped(values):
     return np.minimum(np.maximum(values.q, values.lower), values.upper)

@@ -13,6 +13,8 @@ from cgpi_ray.envs.environment import Environment
 from cgpi_ray.usfa.learner import Learner
 from cgpi_ray.usfa.modules import tensors_of
 
+pytestmark = pytest.mark.usefixtures("few_resamples")
+
 NO_HIDDEN = {"hidden": None}
 
 

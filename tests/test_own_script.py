@@ -17,7 +17,7 @@ def cgpi(*words, status=0, **options):
     return done.stdout + done.stderr
 
 
-@pytest.mark.usefixtures("own_ray")
+@pytest.mark.usefixtures("own_ray", "ready_mlflow")
 def test_a_script_that_defines_everything():
     Path("lab").mkdir()
     Path("lab/mine.py").write_text((ROOT / "tests/own_script.py").read_text())

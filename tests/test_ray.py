@@ -22,6 +22,7 @@ def scores():
     return Path("study/scores.csv").read_bytes()
 
 
+@pytest.mark.usefixtures("ready_mlflow")
 def test_a_sweep_from_plan_to_mlflow():
     name = "<b>[red]50% é's"
     write_script(name=name, steps=4500)
@@ -68,6 +69,7 @@ def test_a_sweep_from_plan_to_mlflow():
     assert [each.to_dictionary() for each in mlflow_runs()[1]] == [each.to_dictionary() for each in runs]
 
 
+@pytest.mark.usefixtures("ready_mlflow")
 def test_evaluating_an_export_trains_nothing_and_equals_a_straight_run():
     space = {"constraint": [0.1, 1]}
     first = run_inline(space, out="original")

@@ -16,9 +16,12 @@ from cgpi_ray.cli.main import main
 from cgpi_ray.study.outputs import RequestFiles
 from cgpi_ray.study.results import Results
 from cgpi_ray.sweep.agenda import Agenda
+from cgpi_ray.sweep.crashes import Crash, Fault
 from cgpi_ray.sweep.order import Order
 from cgpi_ray.sweep.rebuild import rebuilt_results
-from cgpi_ray.sweep.work import Crash, Parcel, play_targets
+from cgpi_ray.sweep.work import Parcel, play_targets
+
+pytestmark = pytest.mark.usefixtures("few_resamples")
 
 TINY = {"steps": 80, "seeds": 1, "tuning_seeds": 1, "episodes": 1, "targets": "one-hot"}
 OPTUNA = {"space": {"lr": tune.loguniform(1e-4, 1e-1)}, "samples": 3, "round_size": 2}
@@ -32,7 +35,7 @@ def _no_figures(monkeypatch):
 
 
 def crashing(goal, parcel):
-    return Parcel(crash=Crash("KeyError"), last=True) if "lr=0.01" in goal.entry.config else parcel
+    return Parcel(crash=Crash("KeyError", Fault.CONFIGURATION), last=True) if "lr=0.01" in goal.entry.config else parcel
 
 
 def cut_tables(study="study", pattern="*.csv"):
@@ -120,7 +123,7 @@ def test_a_request_of_cgpi_evaluate_is_rebuilt(monkeypatch):
         files.begin(order.request)
         agenda = Agenda(order.folder, order.request)
         for goal in list(agenda.to_evaluate):
-            agenda.receive_returns(goal, *play_targets(*agenda.evaluation(goal, order.shipments)))
+            agenda.receive_returns(goal, play_targets(agenda.evaluation_job(goal), order.shipment))
         stored.update(Results.of(order.folder, agenda.outcomes()).files())
         files.store(stored, "inline")
         files.make_latest(stored)
@@ -202,7 +205,9 @@ def test_the_curve_of_a_failed_agent_is_missed_too():
         if "lr=0.01" not in goal.entry.config:
             return parcel
         goal.files.add_to_curve({2000: parcel.curve[2000]} if 2000 in parcel.curve else {}, origin)
-        return Parcel(crash=Crash("KeyError"), last=True) if parcel.last else Parcel(step=goal.step)
+        return (
+            Parcel(crash=Crash("KeyError", Fault.CONFIGURATION), last=True) if parcel.last else Parcel(step=goal.step)
+        )
 
     run_inline({}, **TINY)
     origin = next(Path("study/origins").iterdir()).stem

@@ -22,6 +22,8 @@ from cgpi_ray.study.origin import launch
 from cgpi_ray.study.runs import RunFiles
 from cgpi_ray.tracking.connection import Address
 
+pytestmark = pytest.mark.usefixtures("few_resamples")
+
 THEIRS = Path("inbox/theirs")
 REQUEST = THEIRS / "requests/06d8cef957c49d6d"
 

@@ -77,7 +77,7 @@ def test_a_study_on_the_users_code_opens_and_its_training_is_kept_only_by_a_pin(
     main(["compare", f"study@{study.request}", "study"])
 
 
-@pytest.mark.usefixtures("own_ray")
+@pytest.mark.usefixtures("own_ray", "ready_mlflow")
 def test_evaluating_a_study_on_the_users_code_plays_every_method_on_the_code_as_it_is(monkeypatch):
     scores = stored("study-v1-own-code").scores
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=":")

@@ -14,6 +14,8 @@ from toys import Walk
 from cgpi_ray import Env, Study, SweepError, UsageError
 from cgpi_ray.sweep import inspector
 
+pytestmark = pytest.mark.usefixtures("few_resamples")
+
 TINY = {"space": {}, "steps": 110, "seeds": 1, "episodes": 1, "targets": "1,1"}
 NOTHING, THE_METHOD, ALL = (0, 0), (0, 1), (110, 2)
 

@@ -18,10 +18,13 @@ from cgpi_ray.envs.environment import Environment
 from cgpi_ray.report.page import request_report
 from cgpi_ray.study.files import pack
 from cgpi_ray.study.folder import Folder
+from cgpi_ray.study.outputs import RequestFiles
 from cgpi_ray.study.stages import halving_rungs
 from cgpi_ray.sweep.crashes import Crash
 from cgpi_ray.sweep.work import Parcel
 from cgpi_ray.usfa.memory import NoRoomError
+
+pytestmark = pytest.mark.usefixtures("few_resamples")
 
 NINE = {"lr": [1e-5, 1e-3, 1e-2], "epsilon": [0.1, 0.5, 1]}
 
@@ -116,12 +119,9 @@ def test_an_edited_environment_starts_new_runs_and_deletes_none(monkeypatch):
 
 @pytest.mark.parametrize(("pay", "message"), [(-1.0, "behaves differently"), (None, "cannot be made.*TypeError")])
 def test_a_worker_with_another_environment_stops_the_sweep_and_fails_no_configuration(pay, message, monkeypatch):
-    def edit(goal, parcel):
-        monkeypatch.setattr(Walk, "pay", pay)
-        return parcel
-
+    monkeypatch.setattr(RequestFiles, "begin", lambda *_: monkeypatch.setattr(Walk, "pay", pay))
     with pytest.raises(SweepError, match=f"^on .*{message}"):
-        run_inline(alter=edit)
+        run_inline()
 
 
 @pytest.mark.parametrize("search", ["grid", "halving"])

@@ -34,7 +34,7 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.usefixtures("own_ray")
+@pytest.mark.usefixtures("own_ray", "ready_mlflow")
 def test_workers_get_the_drivers_values_and_a_stall_is_named(project):
     Path("sweep.py").write_text(SCRIPT)
     Path("hang").touch()

@@ -62,10 +62,10 @@ def share_state(checker: StepChecker, env: gymnasium.Env, other: gymnasium.Env) 
     actions = _random_actions(env, _INTERLEAVED_STEPS)
 
     def interleaved() -> Iterable[int]:
-        checker.reset(other, 1)
+        checker.reset(other, _EPISODE)
         for action, another in zip(actions, reversed(actions), strict=True):
             if any(checker.step(other, another)[2:]):
-                checker.reset(other, 2)
+                checker.reset(other, 2 * _EPISODE)
             yield action
 
     checker.reset(env, 0)

@@ -61,7 +61,7 @@ class Shipment:
         self._pickles = {name: _pickled(kit) for name, kit in kits.items()}
         self._assignments = assignments_of(variables)
         self._bundle = CodeBundle(files, with_code=not self._is_ours)
-        self._is_installed = False
+        self._is_installed, self._checked = False, set[str]()
         self.file_watch = FileWatch()
 
     @_blaming_the_worker()
@@ -88,8 +88,9 @@ class Shipment:
             raise UnfitWorkerError("cgpi_ray's own code differs from the driver's; on a cluster, run `ray up` again")
         with only_importing():
             kit: Kit = pickle.loads(self._pickles[problem])
-        if kit.env.fingerprint() != self._fingerprints[problem]:
+        if problem not in self._checked and kit.env.fingerprint() != self._fingerprints[problem]:
             raise UnfitWorkerError(f"env {kit.env.name} behaves differently there; compare versions with `cgpi doctor`")
+        self._checked.add(problem)
         return kit
 
 
