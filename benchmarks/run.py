@@ -3,6 +3,7 @@
 import sys
 
 import bounds
+import checks
 import evaluation
 import peer
 import pixels
@@ -19,6 +20,7 @@ ONE_CORE = {
     "evaluation": evaluation.main,
     "bounds": bounds.main,
     "reporting": reporting.main,
+    "steps": checks.steps,
 }
 PARTS = ONE_CORE | {
     "buffer": pixels.buffer,
@@ -26,6 +28,7 @@ PARTS = ONE_CORE | {
     "scale": sweep.scale,
     "driver": sweep.driver,
     "scripts": sweep.scripts,
+    "identity": checks.identity,
 }
 
 if __name__ == "__main__":

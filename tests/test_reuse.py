@@ -1,7 +1,9 @@
 """Stored work is reused when, and only when, all that made it is the same."""
 
 import json
+import pkgutil
 import random
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -164,6 +166,37 @@ def test_a_file_that_is_listed_or_named_counts_though_python_never_opens_it(fiel
     for text, work in (("<a/>", (110, 1)), ("<a/>", NOTHING), ("<b/>", (110, 1))):
         Path("assets/arm.xml").write_text(text)
         assert run_inline(**TINY, **fields).work == work
+
+
+class Configured(Walk):
+    """Its part is chosen by name, it reads in a thread, and it would start a program."""
+
+    program = "simulator.py"
+
+    def __init__(self, target):
+        self.part = pkgutil.resolve_name(target)()
+        with ThreadPoolExecutor() as pool:
+            pool.submit(lambda: Path("threa" + "ded").read_text()).result()
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "cause"),
+    [("simulator.py", "2", "the file simulator.py"), ("threaded", "2", "the file threaded"), (None, 2, "Part.size")],
+)
+def test_what_is_found_by_name_or_read_aside_counts(file, text, cause, monkeypatch):
+    for name in ("simulator.py", "threaded"):
+        Path(name).write_text("1")
+    fields = TINY | {"env": Env(Configured, target=f"{__name__}:Part")}
+    run_inline(**fields)
+    if file:
+        Path(file).write_text(text)
+    else:
+        monkeypatch.setattr(Part, "size", text)
+    assert f", in {cause}. Its agents are trained again" in run_inline(**fields).plan
+
+
+class Part:
+    size = 1
 
 
 def test_a_file_that_changes_during_a_sweep_stops_it(project):

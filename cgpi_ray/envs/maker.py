@@ -20,6 +20,7 @@ from cgpi_ray.settings.errors import Settings, UsageError, require_accepted
 from cgpi_ray.settings.lookup import find, is_installed
 from cgpi_ray.settings.numbers import Count
 from cgpi_ray.usercode.format1 import format1_digest
+from cgpi_ray.usercode.instances import code_held_by
 
 
 class _Limit(Settings):
@@ -99,6 +100,7 @@ class Maker:
         if spec and spec.id in gymnasium.registry:
             self._spec = self_contained(gymnasium.registry[spec.id])
         self._made_of = {"its classes": [type(each) for each in (*layers_of(first), first.unwrapped)]}
+        self._made_of["its parts"] = code_held_by(first)
         if self._spec:
             wrappers = [(each.entry_point, each.kwargs) for each in self._spec.additional_wrappers]
             self._made_of["its registration"] = [self._spec.entry_point, self._spec.kwargs, wrappers]

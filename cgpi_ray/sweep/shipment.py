@@ -73,7 +73,7 @@ class Shipment:
                 if unequal := assign(self._assignments):
                     raise UnfitWorkerError(
                         f"{unequal[0]} differs from the driver's and cannot be sent, being too large or no plain data; "
-                        "let its module compute it from files and constants alone"
+                        "create it inside your environment, or from constants and files alone"
                     )
             self._is_installed = True
 

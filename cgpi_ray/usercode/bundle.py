@@ -14,7 +14,7 @@ from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.settings.lookup import is_installed
 from cgpi_ray.usercode.filehashes import file_digest, files_in
 from cgpi_ray.usercode.paths import relocate
-from cgpi_ray.usercode.sources import loaded_source
+from cgpi_ray.usercode.sources import loaded_sources
 from cgpi_ray.usercode.syntax import short_hash
 
 MAX_BYTES = 500_000_000
@@ -32,7 +32,7 @@ class CodeBundle:
                 f"your code and `files` come to {size / 1e6:,.0f} MB and the limit is {MAX_BYTES / 1e6:.0f}; "
                 "put large data on the workers"
             )
-        loaded = _loaded_sources() if with_code else {}
+        loaded = {_normal(path): source for path, source in loaded_sources().items()} if with_code else {}
         self._code = {path: loaded[path] if path in loaded else path.read_bytes() for path in sorted(code)}
         self._data = {path: np.fromfile(path, np.uint8) for path in paths if path not in code}
         self._hashes = {path: short_hash(content.data) for path, content in self._data.items()}
@@ -83,19 +83,6 @@ def _files_at(name: Path) -> list[Path]:
 
 def _normal(path: str | Path) -> Path:
     return Path(os.path.normpath(Path(path).absolute()))
-
-
-def _loaded_sources() -> dict[Path, bytes]:
-    modules = [getattr(module, "__dict__", {}) for module in list(sys.modules.values())]
-    return {
-        _normal(file): loaded_source(file, module.get("__spec__"))
-        for module in modules
-        if isinstance(file := module.get("__file__"), str)
-        and not is_installed(file)
-        and not str(module.get("__name__")).startswith("cgpi_ray.")
-        and file.endswith(".py")
-        and Path(file).is_file()
-    }
 
 
 def _users_code() -> Iterator[tuple[Path, Path]]:

@@ -86,13 +86,13 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _caller_of_users_code(frame: FrameType | None) -> str | None:
     """The module of this package that called the code which opens a file. None if that code is not the user's."""
-    is_users = False
+    origins = set()
     while frame:
         module, file = str(frame.f_globals.get("__name__")), frame.f_code.co_filename
         if module.partition(".")[0] == "cgpi_ray":
-            return module if is_users else None
+            return module if origins - {Origin.PLATFORM} else None
         if module in ("linecache", "tokenize") or (frame.f_code.co_name == "<module>" and is_installed(file)):
             return None  # a warning quoting its line, or a library starting up
-        is_users = is_users or origin_of(module) is not Origin.PLATFORM
+        origins.add(origin_of(module))
         frame = frame.f_back
-    return None
+    return "" if Origin.USER in origins else None  # a thread that the user's code started

@@ -14,12 +14,12 @@ from cgpi_ray.settings.places import MANIFEST
 from cgpi_ray.usercode.content import Content, content_of
 from cgpi_ray.usercode.packages import package_digest
 from cgpi_ray.usercode.running import content_at_first, running_users_code
-from cgpi_ray.usercode.sources import loaded_source, parsed
+from cgpi_ray.usercode.sources import loaded_source, loaded_sources, parsed
 from cgpi_ray.usercode.syntax import short_hash, source_digest
 from cgpi_ray.usercode.variables import Variable, names_in, namespace_of
 
 _UNSET = content_of([]).digest
-_FILE_NAME = re.compile(r"[^\0\n]{1,1000}\.(?!py$)\w{1,12}")
+_FILE_NAME = re.compile(r"[^\0\n]{1,1000}\.\w{1,12}")
 _VARIABLE_NAME = re.compile(r"[A-Z][A-Z0-9_]*")
 _OF_THE_MACHINE = re.compile(
     r"HOME|HOSTNAME|USER|PATH|PWD|DISPLAY|TMP|TEMP|TMPDIR|LD_.*|PYTHON.*|.*_NUM_THREADS|(CUDA|MUJOCO|RAY|SDL|SLURM)_.*"
@@ -104,4 +104,7 @@ def _files_named(texts: set[str], code_folders: set[Path]) -> list[Path]:
     below = [each for folder in code_folders for each in folder.glob("*/") if not os.access(each / MANIFEST, os.F_OK)]
     # os.path answers False where pathlib would raise, as for a name that is too long.
     paths = (folder / os.path.expanduser(name) for folder in (Path(), *code_folders, *below) for name in names)  # noqa: PTH111
-    return sorted({path.absolute() for path in paths if os.path.isfile(path)})  # noqa: PTH113
+    files = {path.absolute() for path in paths if os.path.isfile(path)}  # noqa: PTH113
+    # A module that names its own file, to find others beside it, counts by what is reached of it.
+    modules = {path.resolve() for path in loaded_sources()} if any(path.suffix == ".py" for path in files) else ()
+    return sorted(path for path in files if path.resolve() not in modules)

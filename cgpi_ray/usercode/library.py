@@ -9,7 +9,15 @@ from cgpi_ray.usercode.syntax import short_hash
 RELEASED = "c41c3daccfedd7b4"
 """The hash of code that is tested to give the results of every release. docs/development.md says when to renew it."""
 
-_MAKE_RESULTS = ("bounds", "envs", "transfer", "usfa", "settings/schedule.py", "sweep/work.py")
+_MAKE_RESULTS = (
+    "bounds",
+    "envs",
+    "transfer",
+    "usfa",
+    "settings/hyperparameters.py",
+    "settings/schedule.py",
+    "sweep/work.py",
+)
 
 
 @cache

@@ -40,7 +40,9 @@ def references_of(code: CodeType) -> References:
         sorted(names),
         sorted(imports),
         frozenset(texts),
-        any(name[0] in _BY_COMPUTED_NAME for name in names) or ("sys", "modules") in {name[:2] for name in names},
+        any(name[0] in _BY_COMPUTED_NAME for name in names)
+        or ("sys", "modules") in {name[:2] for name in names}
+        or "__subclasses__" in words,
         not words.isdisjoint({"environ", "getenv"}),
     )
 

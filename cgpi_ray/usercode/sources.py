@@ -12,6 +12,7 @@ from typing import Any
 
 import psutil
 
+from cgpi_ray.settings.lookup import is_installed
 from cgpi_ray.usercode.syntax import short_hash, syntax_digest
 
 _CLOCK_SLACK_SECONDS = 2
@@ -24,6 +25,20 @@ def loaded_source(file: str, spec: Any) -> bytes:
     if file not in _LOADED or _LOADED[file][0] is not spec:
         _LOADED[file] = spec, Path(file).read_bytes()
     return _LOADED[file][1]
+
+
+def loaded_sources() -> dict[Path, bytes]:
+    """Of every module of the user's that is loaded."""
+    modules = [getattr(module, "__dict__", {}) for module in list(sys.modules.values())]
+    return {
+        Path(file): loaded_source(file, module.get("__spec__"))
+        for module in modules
+        if isinstance(file := module.get("__file__"), str)
+        and not is_installed(file)
+        and not str(module.get("__name__")).startswith("cgpi_ray.")
+        and file.endswith(".py")
+        and Path(file).is_file()
+    }
 
 
 def function_digest(function: FunctionType) -> str | None:
