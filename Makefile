@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install sweep ui lint test test-cluster test-browser test-soak benchmark
+.PHONY: install sweep ui lint test test-slow test-cluster test-browser test-soak benchmark
 
 install: $(VENV)/.installed
 
@@ -28,6 +28,9 @@ lint: install
 test: lint
 	$(BIN)/python -m compileall -q cgpi_ray
 	tests/isolated.sh $(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-slow: install
+	tests/isolated.sh $(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
 
 # The test's workers have no route out, so they install from these wheels.
 $(VENV)/wheels: $(VENV)/.installed

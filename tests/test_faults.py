@@ -34,7 +34,7 @@ pytestmark = pytest.mark.usefixtures("own_ray", "ready_mlflow")
 
 
 def assert_unharmed(runs, uri=None, **fields):
-    scores = Path("study/scores.csv").read_bytes().replace(b"FragileWalk", b"Walk")
+    scores = Path("study/scores.csv").read_bytes().replace(b"FragileWalk", b"Walk").replace(b"PacedWalk", b"Walk")
     assert scores == run_inline(out="inline", **fields).files["scores.csv"]
     client, logged = mlflow_runs(uri)
     assert [each.info.status for each in logged] == ["FINISHED"] * runs
@@ -71,8 +71,9 @@ def kill_9(pid):
 
 
 def test_ctrl_c_kill_9_and_a_corrupted_checkpoint():
-    fields = {"space": {}, "steps": 160_000, "seeds": 1}
-    write_script(checkpoint_seconds=0, **fields)
+    fields = {"space": {}, "steps": 20_000, "seeds": 1}
+    write_script("PacedWalk", checkpoint_seconds=0, **fields)
+    Path("slow").touch()
     interrupted = 130, "Interrupted. Run the same command to continue.\n"
     for stop, ending in ((lambda pid: os.killpg(pid, signal.SIGINT), interrupted), (kill_9, (-9, ""))):
         before, driver = stored_steps(), start("--cpus", "2")
@@ -80,7 +81,8 @@ def test_ctrl_c_kill_9_and_a_corrupted_checkpoint():
         assert end(driver, stop) == ending
     (*_, older, newest), *_ = checkpoints().values()
     newest.write_bytes(newest.read_bytes()[:-1])
-    assert work_of(run("--cpus", "1")) == 160_000 - int(older.stem.split("-")[1])
+    Path("slow").unlink()
+    assert work_of(run("--cpus", "1")) == 20_000 - int(older.stem.split("-")[1])
     assert_unharmed(3, **fields)
 
 
@@ -99,8 +101,9 @@ def test_killed_workers_are_replaced_and_mlflow_is_down_at_the_start(tmp_path):
 
 
 def test_mlflow_hangs_midway_while_training_goes_on_and_a_second_driver_is_refused():
-    fields = {"space": {}, "steps": 150_000, "seeds": 1}
-    write_script(checkpoint_seconds=0, **fields)
+    fields = {"space": {}, "steps": 40_000, "seeds": 1}
+    write_script("PacedWalk", checkpoint_seconds=0, **fields)
+    Path("slow").touch()
     with MlflowServer() as server:
         # Importing cgpi_ray here may have silenced MLflow's links, which the commands must do for themselves.
         variables = {
@@ -121,7 +124,8 @@ def test_mlflow_hangs_midway_while_training_goes_on_and_a_second_driver_is_refus
         server.signal(signal.SIGSTOP)
         while f"MLflow at {server.uri} failed" not in out:
             out += next(driver.stdout)
-        wait_until(lambda: stored_steps() == 150_000)
+        Path("slow").unlink()
+        wait_until(lambda: stored_steps() == 40_000)
         server.signal(signal.SIGCONT)
         out += driver.stdout.read() + driver.communicate()[1]
         assert (driver.returncode, out.count(f"{server.uri} failed")) == (0, 1)

@@ -93,7 +93,8 @@ def test_nothing_heavy_loads_before_it_is_needed(flags):
         ("constrained_training", "3 configurations × 3 seeds × 500,000 to 1,000,000 steps"),
     ],
 )
-def test_paper_plans(script, line, capsys):
+def test_paper_plans(script, line, capsys, monkeypatch):
+    monkeypatch.setattr("cgpi_ray.sweep.estimate._SHAPES", 2)
     declared(script).main(["--paper", "--dry-run"])
     out = capsys.readouterr().out
     assert line in out

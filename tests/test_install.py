@@ -30,6 +30,7 @@ def install(what, target):
 
 
 @pytest.mark.usefixtures("own_ray")
+@pytest.mark.slow
 def test_a_copy_of_the_script_runs_on_an_installed_package(tmp_path):
     shutil.copytree(ROOT / "cgpi_ray", "repo/cgpi_ray")
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):

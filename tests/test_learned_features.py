@@ -217,6 +217,7 @@ def test_mistakes(fields, message):
 
 @pytest.mark.usefixtures("own_ray", "ready_mlflow")
 @pytest.mark.parametrize(("engine", "module"), [("vizdoom", "vizdoom"), ("dmlab", "deepmind_lab")])
+@pytest.mark.slow
 def test_the_script_is_killed_resumes_and_reports(engine, module, monkeypatch, capsys):
     pytest.importorskip(module)
     script = (ROOT / "sweeps/dmlab_hparams.py").read_text()

@@ -18,6 +18,7 @@ def cgpi(*words, status=0, **options):
 
 
 @pytest.mark.usefixtures("own_ray", "ready_mlflow")
+@pytest.mark.slow
 def test_a_script_that_defines_everything():
     Path("lab").mkdir()
     Path("lab/mine.py").write_text((ROOT / "tests/own_script.py").read_text())

@@ -33,7 +33,7 @@ time.sleep(1)
     assert watched("-c", program) == {"status": 0, "listening": ["0.0.0.0"], "sent": [["10.77.0.2", 9]]}
 
 
-@pytest.mark.parametrize("first", ["pass", "import ray.tune"])
+@pytest.mark.parametrize("first", ["pass", pytest.param("import ray.tune", marks=pytest.mark.slow)])
 def test_a_default_run_listens_on_loopback_and_sends_nothing(first):
     program = f"{first}; import runpy; runpy.run_path({str(ROOT / 'sweeps/reacher_hparams.py')!r}, run_name='__main__')"
     seen = watched("-c", program, "--steps=2100", "--seeds=1", "--tuning-seeds=1", "--targets=cube:1")

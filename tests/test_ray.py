@@ -70,6 +70,7 @@ def test_a_sweep_from_plan_to_mlflow():
 
 
 @pytest.mark.usefixtures("ready_mlflow")
+@pytest.mark.slow
 def test_evaluating_an_export_trains_nothing_and_equals_a_straight_run():
     space = {"constraint": [0.1, 1]}
     first = run_inline(space, out="original")
@@ -98,6 +99,7 @@ def test_evaluating_an_export_trains_nothing_and_equals_a_straight_run():
     assert Study("study", first.request.key).scores.equals(first.results.scores)
 
 
+@pytest.mark.slow
 def test_two_sweeps_share_a_running_cluster_and_one_mlflow_database():
     # As `ray start` would, but without its usage report, and ended by its own process rather than by name.
     head = """

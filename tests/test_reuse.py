@@ -181,11 +181,15 @@ class Configured(Walk):
 
 @pytest.mark.parametrize(
     ("file", "text", "cause"),
-    [("simulator.py", "2", "the file simulator.py"), ("threaded", "2", "the file threaded"), (None, 2, "Part.size")],
+    [
+        ("simulator.py", "SPEED = 2", "the file simulator.py"),
+        ("threaded", "2", "the file threaded"),
+        (None, 2, "Part.size"),
+    ],
 )
 def test_what_is_found_by_name_or_read_aside_counts(file, text, cause, monkeypatch):
     for name in ("simulator.py", "threaded"):
-        Path(name).write_text("1")
+        Path(name).write_text("SPEED = 1")
     fields = TINY | {"env": Env(Configured, target=f"{__name__}:Part")}
     run_inline(**fields)
     if file:

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -93,6 +94,15 @@ class FragileWalk(Walk):
         with suppress(FileNotFoundError):
             note.unlink()
             os.kill(os.getpid(), signal.SIGKILL)
+        return super().reset(seed=seed)
+
+
+class PacedWalk(Walk):
+    """While there is a file "slow", it trains at under a thousand steps a second, however fast the machine is."""
+
+    def reset(self, *, seed=None, options=None):
+        if seed >= 2**20 and Path("slow").exists():
+            time.sleep(0.02)
         return super().reset(seed=seed)
 
 

@@ -86,7 +86,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _caller_of_users_code(frame: FrameType | None) -> str | None:
     """The module of this package that called the code which opens a file. None if that code is not the user's."""
-    origins = set()
+    origins = set[Origin]()
     while frame:
         module, file = str(frame.f_globals.get("__name__")), frame.f_code.co_filename
         if module.partition(".")[0] == "cgpi_ray":
