@@ -10,10 +10,12 @@ import numpy as np
 import pytest
 from inline import run_inline
 from project import NUMBERS, OF_THE_METHOD
+from scripts import mlflow_runs
 from test_own_networks import NO_HIDDEN, Net
 from toys import Walk
 
-from cgpi_ray import Env, Study, SweepError, UsageError
+from cgpi_ray import Env, Study, SweepError, UsageError, load_agent
+from cgpi_ray.cli.main import main
 from cgpi_ray.sweep import inspector
 
 pytestmark = pytest.mark.usefixtures("few_resamples")
@@ -103,12 +105,36 @@ def test_a_refactoring_is_pinned_once_and_later_edits_still_count(project):
         run(project, pin={"Lung": "1"})
 
 
+def test_evaluate_and_compare_refuse_an_edit_that_random_play_does_not_show(project, monkeypatch, capsys):
+    def refusal(*words):
+        project.forget()
+        with pytest.raises(SystemExit, match="2"):
+            main(words)
+        return capsys.readouterr().err
+
+    orders, again = [], ("--episodes=2", "--env=script:ENV")
+    monkeypatch.setattr("cgpi_ray.cli.evaluate.drive", lambda order, dry_run: orders.append(order))
+    first, flag = run(project), f"Long={identity_of('Long')}"
+    refactor(project)
+    assert f"trained, in value; if it does the same, add --pin {flag}" in refusal("evaluate", "study", *again)
+    main(["evaluate", "study", *again, "--pin", flag])
+    assert orders[0].request.problems == first.request.problems
+
+    for name in ("data/late.txt", "classmethod"):
+        run(project, out="before")
+        project.set(name, 2.0)
+        run(project, out="after")
+        assert "was edited between them" in refusal("compare", "before", "after")
+        assert "in a trained agent's episode" in refusal("evaluate", "before", *again)
+
+
 def test_a_name_pins_code_whose_hash_never_settles(monkeypatch):
     for started, work in ((1, (110, 1)), (2, NOTHING)):
         monkeypatch.setattr(Walk, "started", started, raising=False)
         assert run_inline(**TINY, pin={"Walk": "first version"}).work == work
 
 
+@pytest.mark.usefixtures("ready_mlflow")
 def test_a_pinned_network_loads_the_stored_agents(monkeypatch):
     fields = TINY | {"space": NO_HIDDEN, "network": Net, "steps": 40}
     run_inline(**fields)
@@ -117,6 +143,12 @@ def test_a_pinned_network_loads_the_stored_agents(monkeypatch):
         Study("study").agent()
     assert run_inline(**fields, pin={"network": identity_of("network")}).work == NOTHING
     assert isinstance(Study("study").agent().module, Net)
+
+    main(["sync", "study"])
+    (seed,) = (each.info.run_id for each in mlflow_runs()[1] if each.info.run_name == "seed=0")
+    with pytest.raises(UsageError, match="add pin=True"):
+        load_agent(seed, Net)
+    assert isinstance(load_agent(seed, Net, pin=True).module, Net)
 
 
 class Unseen(Walk):
