@@ -20,7 +20,7 @@ import time, cgpi_ray, checks
 from cgpi_ray.sweep.inspector import Inspector
 from cgpi_ray.study.identities import Identities
 spent = checks.timed(
-    (Inspector, "__init__"), (Inspector, "env_subject"), (Inspector, "environment"), (Identities, "recognise")
+    (Inspector, "__init__"), (Inspector, "subjects"), (Inspector, "environment"), (Identities, "recognise")
 )
 space = {{"lr": [1e-5 * (1 + index) for index in range({configs})], "replay_size": 8, "hidden": 16}}
 cgpi_ray.Sweep(name="benchmark", env={env}, space=space, steps=20, tuning_seeds=4, episodes=2, files={files}).main()

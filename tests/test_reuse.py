@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from inline import run_inline
+from inline import PowerCut, run_inline
 from project import NUMBERS, OF_THE_METHOD
 from scripts import mlflow_runs
 from test_own_networks import NO_HIDDEN, Net
@@ -81,6 +81,10 @@ def refactor(project):
     Path("opinions.py").write_text("def weight():\n    return 2.0 / 2\n")
 
 
+def cut(goal, parcel):
+    raise PowerCut
+
+
 def identity_of(name):
     (path,) = (path for path in Path("study/identities").iterdir() if json.loads(path.read_text())["name"] == name)
     return path.stem
@@ -90,6 +94,8 @@ def test_a_refactoring_is_pinned_once_and_later_edits_still_count(project):
     first = run(project)
     pins = {name: identity_of(name) for name in ("Long", "mine")}
     refactor(project)
+    with pytest.raises(PowerCut):
+        run(project, alter=cut)
     unpinned = run(project)
     assert unpinned.work == ALL
     assert all(f"keep the stored work with --pin {name}={key}" in unpinned.plan for name, key in pins.items())

@@ -11,6 +11,7 @@ from cgpi_ray.settings.errors import UsageError
 from cgpi_ray.study.files import key_of
 from cgpi_ray.study.identities import Identities
 from cgpi_ray.study.origin import launch
+from cgpi_ray.study.records import Subject
 from cgpi_ray.study.request import Request
 from cgpi_ray.study.whereabouts import method_places
 from cgpi_ray.sweep.declaration import Sweep
@@ -19,8 +20,6 @@ from cgpi_ray.sweep.flags import read_pins
 from cgpi_ray.sweep.inspector import Inspector
 from cgpi_ray.sweep.order import Order, checked_machines, checked_pins
 from cgpi_ray.sweep.reader import Study
-from cgpi_ray.sweep.rehearsal import Samples, rehearse
-from cgpi_ray.sweep.shipment import Kit, Shipment
 from cgpi_ray.transfer.choice import added_methods, chosen_methods, chosen_references
 from cgpi_ray.transfer.methods import REFERENCES, SPECIALIST, Method
 from cgpi_ray.usercode.running import running_users_code
@@ -48,25 +47,24 @@ def evaluate(
     machines = checked_machines(vars(Sweep(name=old.name, env=[])) | {"address": address, "cpus": cpus})
     added, places = _methods(old, methods, references, new_targets=bool(targets)), old.whereabouts
     code = places.network_of(old.problems[0].network, network, NETWORK_HINT)
-    inspector, identities, samples = Inspector(code, added), Identities(files.folder), Samples()
-    kits, problems = {}, []
-    for problem in old.problems:
-        kit = Kit(places.environment(problem.name, problem.env, env, inspector.environment), code, added)
-        if targets:
-            problem = problem.changed(targets=target_tasks(targets, kit.env.d, kit.env.goals).tolist())
-        rehearse(kit, problem, samples)
-        kits[problem.name] = kit
-        problems.append(problem)
-
-    envs = {name: inspector.env_subject(name, kit.env) for name, kit in kits.items()}
-    trained, rules = inspector.network_subject(samples), inspector.method_subjects(samples)
-    pins = checked_pins(read_pins(pin), [*envs.values(), *filter(None, [trained]), *rules])
+    inspector, identities = Inspector(code, added), Identities(files.folder)
+    envs = {each.name: places.environment(each.name, each.env, env, inspector.environment) for each in old.problems}
+    problems = [
+        problem.changed(targets=target_tasks(targets, own.d, own.goals).tolist()) if targets else problem
+        for problem, own in zip(old.problems, envs.values(), strict=True)
+    ]
+    subjects = inspector.subjects(envs, problems)
+    pins, trained = checked_pins(read_pins(pin), subjects), [each for each in subjects if each.kind == "network"]
     for index, problem in enumerate(problems):
-        stored: list[tuple[Any, Any]] = [(envs[problem.name], problem.env), (trained, problem.network)]
-        players = [identities.require(each, definition, pins.get(each.name)) for each, definition in stored if each]
-        if players != [definition for each, definition in stored if each]:
+        stored: list[tuple[Subject, Any]] = [
+            (subjects[index], problem.env),
+            *((each, problem.network) for each in trained),
+        ]
+        players = [identities.require(each, definition, pins.get(each.name)) for each, definition in stored]
+        if players != [definition for _, definition in stored]:  # a study of format 1, on the user's code
             identities.require_network(problem.network, code)
             problems[index] = problem.changed(played_by=key_of(players))
+    rules = [each for each in subjects if each.kind == "method"]
     new = Request(
         problems=problems,
         budget=Budget.checked(**old.budget.model_dump() | ({} if episodes is None else {"episodes": episodes})),
@@ -79,7 +77,7 @@ def evaluate(
         commit=now["commit"],
         whereabouts=old.whereabouts.model_copy(update={"methods": method_places(added)}),
     )
-    drive(Order(new, Shipment(kits, inspector.variables), identities, files.folder, machines), dry_run=False)
+    drive(Order(new, inspector.shipment(envs), identities, files.folder, machines), dry_run=False)
 
 
 def _methods(old: Request, methods: str | None, references: str | None, *, new_targets: bool) -> dict[str, Method]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from cgpi_ray.settings.numbers import counted
 from cgpi_ray.settings.space import axis_text
-from cgpi_ray.study.identities import Change, pin_flag
+from cgpi_ray.study.records import Change, pin_flag
 from cgpi_ray.study.request import Request
 from cgpi_ray.study.stages import Stage, stages
 from cgpi_ray.transfer.methods import THE_SIX

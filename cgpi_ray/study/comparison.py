@@ -8,7 +8,8 @@ import pandas as pd
 
 from cgpi_ray.envs.tasks import task_columns
 from cgpi_ray.settings.errors import UsageError
-from cgpi_ray.study.identities import Identities, Record, are_one_environment
+from cgpi_ray.study.identities import Identities
+from cgpi_ray.study.records import Record, are_one_environment
 from cgpi_ray.study.request import Problem, Request
 from cgpi_ray.study.results import Results
 from cgpi_ray.study.scoring import score_tables

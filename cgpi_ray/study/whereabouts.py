@@ -12,7 +12,7 @@ from cgpi_ray.envs.names import named
 from cgpi_ray.envs.recipe import Env
 from cgpi_ray.settings.errors import Settings, UsageError
 from cgpi_ray.settings.lookup import add_script_folder, find_stored, load, reference_of, script_folder, script_module
-from cgpi_ray.study.identities import measured_differences
+from cgpi_ray.study.records import measured_differences
 from cgpi_ray.transfer.choice import Rule
 from cgpi_ray.transfer.methods import METHODS, REFERENCES, Method
 from cgpi_ray.usfa.networks import Kind, Network, is_users, users_network

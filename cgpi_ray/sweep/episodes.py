@@ -6,7 +6,7 @@ import numpy as np
 
 from cgpi_ray.envs.environment import Environment
 from cgpi_ray.envs.seeding import borrowed_generators
-from cgpi_ray.study.identities import Episode
+from cgpi_ray.study.records import Episode
 from cgpi_ray.transfer.methods import METHODS
 from cgpi_ray.transfer.rollouts import Player
 

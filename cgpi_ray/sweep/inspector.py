@@ -7,16 +7,16 @@ from typing import Any
 from cgpi_ray.envs.environment import Environment
 from cgpi_ray.envs.maker import Maker
 from cgpi_ray.envs.recipe import EnvLike
-from cgpi_ray.study.identities import Subject
-from cgpi_ray.sweep.rehearsal import Samples
+from cgpi_ray.study.records import Subject
+from cgpi_ray.study.request import Problem
+from cgpi_ray.sweep.rehearsal import Samples, rehearse
+from cgpi_ray.sweep.shipment import Kit, Shipment
 from cgpi_ray.transfer.methods import Method
-from cgpi_ray.usercode.content import Content
 from cgpi_ray.usercode.filehashes import file_digest
 from cgpi_ray.usercode.filewatch import FileWatch
 from cgpi_ray.usercode.identity import Identity, identify
 from cgpi_ray.usercode.library import RELEASED, library_digest
 from cgpi_ray.usercode.paths import portable_name
-from cgpi_ray.usercode.variables import Variable
 from cgpi_ray.usfa.networks import Network, network_identity, users_kind
 
 
@@ -24,15 +24,11 @@ class Inspector:
     """Use it inside `running_users_code`. It looks at each piece of code before that code has run."""
 
     def __init__(self, network: Network | None, methods: Mapping[str, Method], files: Sequence[Path] = ()) -> None:
-        self._network, self._files = network, files
+        self._network, self._methods, self._files = network, methods, files
         self._network_identity = network and network_identity(network)
-        self._methods = {name: identify({"its code": method.rule}) for name, method in methods.items() if method.rule}
+        self._rules = {name: identify({"its code": method.rule}) for name, method in methods.items() if method.rule}
         self._watches: dict[int, FileWatch] = {}
-        self._identities = [*filter(None, [self._network_identity]), *self._methods.values()]
-
-    @property
-    def variables(self) -> list[tuple[Variable, Content]]:
-        return [variable for identity in self._identities for variable in identity.variables]
+        self._identities = [*filter(None, [self._network_identity]), *self._rules.values()]
 
     def environment(self, recipe: EnvLike) -> Environment:
         watch = FileWatch()
@@ -44,7 +40,21 @@ class Inspector:
         self._watches[id(env)] = watch
         return env
 
-    def env_subject(self, name: str, env: Environment) -> Subject:
+    def subjects(self, envs: Mapping[str, Environment], problems: Iterable[Problem]) -> list[Subject]:
+        """The environments in their order, then the network and the methods, which it tries out."""
+        samples = Samples()
+        for problem in problems:
+            rehearse(self._kit(envs[problem.name]), problem, samples)
+        subjects = [self._env_subject(name, env) for name, env in envs.items()]
+        if self._network and (own := self._network_identity):
+            kind = users_kind(self._network)
+            subjects.append(Subject("network", "network", kind, own.parts, _hashes(own), samples=samples.network))
+        return subjects + [
+            Subject("method", name, {"code": own.key}, own.parts, _hashes(own), samples=samples.methods[name])
+            for name, own in self._rules.items()
+        ]
+
+    def _env_subject(self, name: str, env: Environment) -> Subject:
         identity, use = identify(env.make.code), self._watches[id(env)].use()
         self._identities.append(identity)
         definition: dict[str, Any] = env.definition | ({} if identity.is_plain else {"code": identity.key})
@@ -63,17 +73,12 @@ class Inspector:
             repeats=lambda episode: env.episode_digest(episode.task, episode.actions) == episode.digest,
         )
 
-    def network_subject(self, samples: Samples) -> Subject | None:
-        if not (self._network and (identity := self._network_identity)):
-            return None
-        definition = users_kind(self._network)
-        return Subject("network", "network", definition, identity.parts, _hashes(identity), samples=samples.network)
+    def shipment(self, envs: Mapping[str, Environment]) -> Shipment:
+        variables = [variable for identity in self._identities for variable in identity.variables]
+        return Shipment({name: self._kit(env) for name, env in envs.items()}, variables, self._files)
 
-    def method_subjects(self, samples: Samples) -> list[Subject]:
-        return [
-            Subject("method", name, {"code": each.key}, each.parts, _hashes(each), samples=samples.methods[name])
-            for name, each in self._methods.items()
-        ]
+    def _kit(self, env: Environment) -> Kit:
+        return Kit(env, self._network, self._methods)
 
 
 def _hashes(identity: Identity, listed: Iterable[Path] = ()) -> dict[str, str]:

@@ -21,15 +21,15 @@ from cgpi_ray.settings.space import (
 )
 from cgpi_ray.study.files import key_of
 from cgpi_ray.study.folder import Folder
-from cgpi_ray.study.identities import Identities, Subject
+from cgpi_ray.study.identities import Identities
 from cgpi_ray.study.origin import launch
+from cgpi_ray.study.records import Subject
 from cgpi_ray.study.request import Request
 from cgpi_ray.study.stages import stages
 from cgpi_ray.study.whereabouts import Whereabouts
 from cgpi_ray.sweep.inspector import Inspector
 from cgpi_ray.sweep.problems import environments, largest_settings, problem_of
-from cgpi_ray.sweep.rehearsal import Samples, rehearse
-from cgpi_ray.sweep.shipment import Kit, Shipment
+from cgpi_ray.sweep.shipment import Shipment
 from cgpi_ray.transfer.choice import added_methods, chosen_methods, chosen_references
 from cgpi_ray.transfer.methods import THE_SIX
 from cgpi_ray.usercode.running import running_users_code
@@ -79,11 +79,7 @@ class Order:
             problem.latest_starter.require_updates(budget.tuning_steps, "tuning_steps")
         if machines.gpu_share and all(problem.network == MLP for problem in problems):
             raise UsageError("gpu_share is for torch networks; the MLP trains on the CPU")
-        kits, samples = {name: Kit(env, network, methods) for name, env in envs.items()}, Samples()
-        for problem in problems:
-            rehearse(kits[problem.name], problem, samples)
-        subjects = [inspector.env_subject(name, env) for name, env in envs.items()]
-        subjects += [*filter(None, [inspector.network_subject(samples)]), *inspector.method_subjects(samples)]
+        subjects = inspector.subjects(envs, problems)
         identities, pins = Identities(folder), checked_pins(fields["pin"], subjects)
         filed = {(each.kind, each.name): identities.recognise(each, pins.get(each.name)) for each in subjects}
         request = Request(
@@ -109,7 +105,7 @@ class Order:
         largest = max(
             training_bytes(env, settings) for env in envs.values() for settings in largest_settings(env, space)
         )
-        shipment = Shipment(kits, inspector.variables, machines.files)
+        shipment = inspector.shipment(envs)
         return cls(request, shipment, identities, folder, machines, largest * (largest > _DECLARED_BYTES))
 
 

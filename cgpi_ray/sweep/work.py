@@ -13,8 +13,8 @@ import pandas as pd
 from cgpi_ray.settings.schedule import curve_steps, keeps_weights
 from cgpi_ray.study import chunks
 from cgpi_ray.study.files import pack, unpack
-from cgpi_ray.study.identities import Episode
 from cgpi_ray.study.origin import software
+from cgpi_ray.study.records import Episode
 from cgpi_ray.study.runs import Curve, Run
 from cgpi_ray.sweep.crashes import Crash
 from cgpi_ray.sweep.episodes import witness_episodes
