@@ -28,7 +28,7 @@ class Stuck(script.Long):
         return super().reset(seed=seed)
 
 env = cgpi_ray.Env(Stuck, **script.ENV.arguments)
-fields = dict(space={SMALL}, steps=110, seeds=1, episodes=1, targets="1,1", methods=[script.mine])
+fields = dict(space={SMALL}, steps=110, seeds=2, episodes=1, targets="1,1", methods=[script.mine])
 if __name__ == "__main__":
     cgpi_ray.Sweep(name="test", env=env, out="study", **fields).main()
 """

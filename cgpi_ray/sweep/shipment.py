@@ -1,5 +1,6 @@
 """A sweep's environments, network and methods on their way to the workers."""
 
+import os
 import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -61,21 +62,23 @@ class Shipment:
         self._pickles = {name: _pickled(kit) for name, kit in kits.items()}
         self._assignments = assignments_of(variables)
         self._bundle = CodeBundle(files, with_code=not self._is_ours)
-        self._is_installed, self._checked = False, set[str]()
+        self._folder: Path | None = None
+        self._checked: set[str] = set()
         self.file_watch = FileWatch()
 
     @_blaming_the_worker()
     def install(self) -> None:
         """Gives this worker's process the user's code, data and variables as they were at launch."""
-        if not self._is_installed:
-            self._bundle.install()
+        folder = self._folder or self._bundle.install()
+        os.chdir(folder)  # for each trial, since Tune moves to a folder of that trial's
+        if not self._folder:
             with only_importing():
                 if unequal := assign(self._assignments):
                     raise UnfitWorkerError(
                         f"{unequal[0]} differs from the driver's and cannot be sent, being too large or no plain data; "
                         "create it inside your environment, or from constants and files alone"
                     )
-            self._is_installed = True
+            self._folder = folder
 
     def watching(self) -> AbstractContextManager[Any]:
         """The user's code runs inside this, so that `file_watch` sees what it reads."""

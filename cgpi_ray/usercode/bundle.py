@@ -38,8 +38,8 @@ class CodeBundle:
         self._hashes = {path: short_hash(content.data) for path, content in self._data.items()}
         self._key = short_hash(repr((self._cwd, self._code, self._hashes)))
 
-    def install(self) -> None:
-        """Makes this worker import the launch-time code, and find the data files where the driver does."""
+    def install(self) -> Path:
+        """Makes this worker import the launch-time code. Returns the folder in which relative paths find the data."""
         has_data = all(file_digest(path, by_syntax=False) == digest for path, digest in self._hashes.items())
         mirror = Path.home().resolve() / ".cache/cgpi-ray/code" / f"{self._key}{'' if has_data else '-data'}"
         files = self._code | ({} if has_data else self._data)
@@ -54,9 +54,8 @@ class CodeBundle:
         sys.path[:0] = [str(_within(mirror, root)) for root in self._roots]
         relocate(mirror, self._cwd)
         if has_data and self._cwd.is_dir():
-            os.chdir(self._cwd)
-        elif files:
-            os.chdir(_within(mirror, self._cwd))
+            return self._cwd
+        return _within(mirror, self._cwd) if files else Path()
 
     def _write(self, mirror: Path, files: dict[Path, bytes | np.ndarray]) -> None:
         mirror.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
