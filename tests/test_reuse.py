@@ -3,6 +3,8 @@
 import json
 import pkgutil
 import random
+import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -157,6 +159,12 @@ def test_a_pinned_network_loads_the_stored_agents(monkeypatch):
     assert isinstance(load_agent(seed, Net, pin=True).module, Net)
 
 
+def test_two_methods_may_be_pinned_by_the_same_name():
+    methods = {"up": lambda values: values.q, "down": lambda values: -values.q}
+    first, again = (run_inline(**TINY, methods=methods, pin=dict.fromkeys(methods, "v1")) for _ in range(2))
+    assert (len(set(first.request.method_code.values())), again.work) == (2, NOTHING)
+
+
 class Unseen(Walk):
     """It pays, in the corner that only a trained agent reaches, what nothing in Python shows."""
 
@@ -204,6 +212,31 @@ def test_a_file_that_is_listed_or_named_counts_though_python_never_opens_it(fiel
     for text, work in (("<a/>", (110, 1)), ("<a/>", NOTHING), ("<b/>", (110, 1))):
         Path("assets/arm.xml").write_text(text)
         assert run_inline(**TINY, **fields).work == work
+
+
+class Mapping(Walk):
+    """It maps a table, which NumPy opens for writing too, and hears from a program through a file."""
+
+    def __init__(self, exchange=None):
+        np.memmap("tab" + "le")
+        self.exchange = Path(exchange or Path(tempfile.mkdtemp(dir="."), "state"))
+
+    def reset(self, *, seed=None, options=None):
+        if seed >= 2**20:
+            subprocess.run(["sh", "-c", f"echo {seed} > {self.exchange}"], check=True)
+            self.exchange.read_text()
+        return super().reset(seed=seed)
+
+
+def test_a_mapped_file_is_input_and_a_working_file_is_not():
+    for text, work in (("1", (110, 1)), ("1", NOTHING), ("2", (110, 1))):
+        Path("table").write_text(text)
+        assert run_inline(**TINY, env=Mapping).work == work
+
+    fields = TINY | {"env": Env(Mapping, exchange="state")}
+    with pytest.raises(SweepError, match=r"state is not what it was.*pin Mapping exchange=state by a name"):
+        run_inline(**fields)
+    assert [run_inline(**fields, pin={"Mapping exchange=state": "v1"}).work for _ in range(2)] == [(110, 1), NOTHING]
 
 
 class Configured(Walk):

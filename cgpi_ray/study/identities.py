@@ -23,7 +23,7 @@ from cgpi_ray.study.records import (
     pin_flag,
 )
 from cgpi_ray.study.request import Request
-from cgpi_ray.usercode.filewatch import FileUse
+from cgpi_ray.usercode.filewatch import CHANGED, FileUse
 from cgpi_ray.usfa.networks import Kind as NetworkKind
 from cgpi_ray.usfa.networks import Network, require_unedited, users_kind
 
@@ -46,6 +46,7 @@ class Identities:
         }
         self._used: dict[tuple[Kind, str], Record] = {}
         self._this_use = 1 + max((record.last_use for record in self._records.values()), default=0)
+        self._pinned: set[tuple[Kind, str]] = set()
         self.changes: list[Change] = []
 
     def recognise(self, subject: Subject, pin: str | None = None, *, quietly: bool = False) -> dict[str, Any]:
@@ -53,7 +54,7 @@ class Identities:
         own = key_of(subject.definition)
         stored = [record for record in self._records.values() if record.kind == subject.kind]
         stored.sort(key=lambda record: -record.last_use)
-        if pinned := next((record for record in stored if pin == record.key or pin in record.same_as), None):
+        if pinned := next((record for record in stored if _is_pinned(subject, record, pin)), None):
             return self._pin(subject, pinned)
         alike = (record for record in stored if own in record.same_as)
         record = next((record for record in alike if not change_from(subject, record).causes), None)
@@ -76,7 +77,7 @@ class Identities:
         Format 1 recorded too little to tell. Then it returns the subject's own definition, to file new results under.
         """
         record = self.record_of(definition)
-        if pin and (pin == record.key or pin in record.same_as):
+        if _is_pinned(subject, record, pin):
             return self._pin(subject, record)
         change = change_from(subject, record)
         if not change.causes:
@@ -107,11 +108,16 @@ class Identities:
             self.changes.append(Change(subject, record, change.causes, is_pinned=True))
         for name in other_files(subject, record):
             record.files.pop(name, None)
+        self._pinned.add((subject.kind, subject.name))
         return self._use(subject, record)
 
     def _use(self, subject: Subject, record: Record, pin: str | None = None) -> dict[str, Any]:
         record.name, record.parts, record.last_use = subject.name, subject.parts, self._this_use
-        record.same_as = list(dict.fromkeys(filter(None, [*record.same_as, key_of(subject.definition), pin])))
+        record.same_as = list(
+            dict.fromkeys(filter(None, [*record.same_as, key_of(subject.definition), pin and f"{subject.name}={pin}"]))
+        )
+        if pin:
+            self._pinned.add((subject.kind, subject.name))
         record.files = subject.named_files | subject.read_files | record.files
         record.samples = subject.samples | record.samples
         self._records[record.key] = self._used[subject.kind, subject.name] = record
@@ -131,11 +137,15 @@ class Identities:
             read = (
                 use.for_training if kind == "env" else use.for_methods if kind == "method" and name in methods else {}
             )
-            if other := next((file for file, digest in read.items() if record.files.get(file, digest) != digest), None):
+            other = [
+                file for file, digest in read.items() if digest == CHANGED or record.files.get(file, digest) != digest
+            ]
+            if other and (kind, name) not in self._pinned:
                 raise SweepError(
-                    f"{other} is not what it was when the sweep began (a worker with its own disk needs it in `files=`)"
+                    f"{other[0]} is not what it was when the sweep began (a worker with its own disk needs it in "
+                    f"`files=`; if it is a working file and no input, pin {name} by a name)"
                 )
-            files = {file: digest for file, digest in (record.files | read).items() if file not in use.written}
+            files = {file: digest for file, digest in (read | record.files).items() if file not in use.written}
             if files != record.files:
                 record.files = files
                 self._write(record)
@@ -154,6 +164,11 @@ class Identities:
         if kept != record.episodes or steps > record.episode_steps:
             record.episodes, record.episode_steps = kept, max(steps, record.episode_steps)
             self._write(record)
+
+
+def _is_pinned(subject: Subject, record: Record, pin: str | None) -> bool:
+    """A name of the user's choosing holds for one subject, since several may each have a "v1"."""
+    return bool(pin) and (pin == record.key or f"{subject.name}={pin}" in record.same_as)
 
 
 def _predecessor(subject: Subject, stored: list[Record]) -> Record | None:

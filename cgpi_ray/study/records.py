@@ -38,7 +38,7 @@ class Record(BaseModel):
     definition: dict[str, Any]
     """What its work is filed under."""
     same_as: list[str] = []
-    """The keys of the definitions that are known to be this one, and the names that the user pinned it by."""
+    """The keys of the definitions that are known to be this one, and each NAME=PIN that the user pinned it by."""
     parts: dict[str, str] = {}
     files: dict[str, str] = {}
     samples: dict[str, list[float]] = {}
