@@ -190,16 +190,18 @@ def test_a_full_disk_then_freed():
 
 @pytest.mark.soak
 def test_kill_9_at_twenty_random_moments():
-    fields, rng = {"steps": 700_000, "seeds": 3, "search": "halving"}, random.Random(0)
-    write_script(checkpoint_seconds=0, **fields)
-    for kills_left in reversed(range(20)):
+    fields, rng = {"steps": 40_000, "seeds": 3, "search": "halving"}, random.Random(0)
+    write_script("PacedWalk", checkpoint_seconds=0, **fields)
+    Path("slow").touch()
+    for kill in range(20):
         before, driver = stored_steps(), start("--cpus", "2")
-        time.sleep(rng.uniform(0, 12))
-        if not kills_left:  # on a busy machine, every earlier kill may have come before training began
-            wait_until(stored_steps)
+        if kill % 2:  # every other kill comes during training, however slowly this machine starts
+            wait_until(lambda before=before: stored_steps() > before)
+        time.sleep(rng.uniform(0, 8))
         assert end(driver, kill_9) == (-9, "")
         assert stored_steps() >= before
-    before = stored_steps()
+    Path("slow").unlink()
     # Two configurations have one cut, at half the budget. The loser's two seeds stop there, and five agents go on.
-    assert work_of(run("--cpus", "2")) == 2 * 350_000 + (2 + 3) * 700_000 - before
+    left = 2 * 20_000 + (2 + 3) * 40_000 - stored_steps()
+    assert work_of(run("--cpus", "2")) == left
     assert_unharmed(10, **fields)
