@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.stats import rankdata
 
+from cgpi_ray.evaluation.methods import THE_SIX
 from cgpi_ray.stats.aggregates import metrics
 from cgpi_ray.stats.intervals import Bootstrap, has_no_width
 from cgpi_ray.stats.unseen import discrete_tasks
-from cgpi_ray.transfer.methods import THE_SIX
 
 BOOTSTRAP = Bootstrap(interval="agents", resamples=10_000, seed=0)
 _NO_ALLOWANCE = np.zeros((2, 1))

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from cgpi_ray import Study
+from cgpi_ray.evaluation.methods import SHARES
 from cgpi_ray.study.runs import RunFiles
-from cgpi_ray.transfer.methods import SHARES
 
 path, folder = sys.argv[1], Path(sys.argv[2])
 returns, curves = {}, {}

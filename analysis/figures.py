@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 from cgpi_ray import Study
-from cgpi_ray.report import transfer_figures
-from cgpi_ray.report.style import figure_style
-from cgpi_ray.settings.places import slug
+from cgpi_ray.paths import slug
+from cgpi_ray.report.figures import transfer as transfer_figures
+from cgpi_ray.report.figures.style import figure_style
 
 study, folder = Study(sys.argv[1]), Path(sys.argv[2])
 folder.mkdir(parents=True, exist_ok=True)

@@ -9,13 +9,14 @@ from claims import Agents, verdict
 
 from cgpi_ray import differences
 from cgpi_ray.envs.tasks import target_tasks, task_columns
-from cgpi_ray.report import training_figures, transfer_figures
+from cgpi_ray.evaluation.methods import THE_SIX
+from cgpi_ray.experiment.scoring.scores import score_tables
 from cgpi_ray.report.estimates import estimate_text
+from cgpi_ray.report.figures import training as training_figures
+from cgpi_ray.report.figures import transfer as transfer_figures
+from cgpi_ray.report.figures.style import figure_style
 from cgpi_ray.report.headline import finding
-from cgpi_ray.report.style import figure_style
 from cgpi_ray.study.results import Results
-from cgpi_ray.study.scoring import score_tables
-from cgpi_ray.transfer.methods import THE_SIX
 
 HERE = Path(__file__).parent
 FIGURES = Path(sys.argv[1]) if sys.argv[1:] else HERE.parent / "docs/images/replication"

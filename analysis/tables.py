@@ -7,11 +7,11 @@ import sys
 from pathlib import Path
 
 from cgpi_ray import Study, aggregate
+from cgpi_ray.experiment.scoring.scores import target_sets
+from cgpi_ray.paths import slug
 from cgpi_ray.report.estimates import estimate_text
 from cgpi_ray.report.sections import Section
 from cgpi_ray.report.tables import table_files
-from cgpi_ray.settings.places import slug
-from cgpi_ray.study.scoring import target_sets
 
 study, folder = Study(sys.argv[1]), Path(sys.argv[2])
 folder.mkdir(parents=True, exist_ok=True)

@@ -13,12 +13,12 @@ from sweep import measure
 from timing import header, medians, row, seconds
 
 import cgpi_ray
-from cgpi_ray.envs.checks import StepChecker
+from cgpi_ray.envs.checks.steps import StepChecker
 
 SCRIPT = """
 import time, cgpi_ray, checks
-from cgpi_ray.sweep.inspector import Inspector
-from cgpi_ray.study.identities import Identities
+from cgpi_ray.experiment.launch.inspector import Inspector
+from cgpi_ray.experiment.identities import Identities
 spent = checks.timed(
     (Inspector, "__init__"), (Inspector, "subjects"), (Inspector, "environment"), (Identities, "recognise")
 )

@@ -13,13 +13,13 @@ from timing import header, medians, row, seconds
 from torch import nn
 
 from cgpi_ray import Env, Sweep
-from cgpi_ray.envs.environment import Environment
-from cgpi_ray.sweep import work
-from cgpi_ray.sweep.agenda import Agenda
-from cgpi_ray.sweep.order import Order
-from cgpi_ray.usfa.learner import Learner
-from cgpi_ray.usfa.networks import configured, kind_of, with_settings
-from cgpi_ray.usfa.randomness import draw_block
+from cgpi_ray.algorithms.learner import Learner
+from cgpi_ray.algorithms.networks.choice import configured, kind_of, with_settings
+from cgpi_ray.algorithms.randomness import draw_block
+from cgpi_ray.envs.info import Environment
+from cgpi_ray.execution import work
+from cgpi_ray.execution.queue import Agenda
+from cgpi_ray.experiment.launch.config import Order
 
 ACTIONS, D, POLICIES, STORED = 5, 2, 5, 256
 

@@ -14,10 +14,10 @@ import pandas as pd
 from timing import header, medians, row, seconds
 
 import cgpi_ray
+from cgpi_ray.experiment.scoring.scores import score_tables
 from cgpi_ray.report.page import request_report
-from cgpi_ray.study.scoring import score_tables
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from synthetic import synthetic_results
 
 RESAMPLES = 50_000

@@ -51,7 +51,7 @@ def ready_mlflow(_empty_database, tmp_path):
 def few_resamples(monkeypatch):
     """For tests that make many studies and do not look at the accuracy of their intervals."""
     for name in ("_FEWEST_RESAMPLES", "_RESAMPLED_SCORES"):
-        monkeypatch.setattr(f"cgpi_ray.study.scoring.{name}", 100)
+        monkeypatch.setattr(f"cgpi_ray.experiment.scoring.scores.{name}", 100)
 
 
 @pytest.fixture

@@ -1,1 +1,1 @@
-"""The `cgpi` command, which works on study folders."""
+"""The entry points: `Sweep` with its flags, and the `cgpi` command."""

@@ -7,10 +7,10 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
-from cgpi_ray.settings.commandline import Parser, one_line_errors
-from cgpi_ray.settings.imports import ignoring_study_code
-from cgpi_ray.settings.places import outside_studies
-from cgpi_ray.sweep.flags import FIELDS, add_pin_flag
+from cgpi_ray.cli.commandline import Parser, one_line_errors
+from cgpi_ray.cli.flags import FIELDS, add_pin_flag
+from cgpi_ray.paths import outside_studies
+from cgpi_ray.usercode.imports import ignoring_study_code
 
 _PATHS = ("study", "studies", "destination", "out")
 
@@ -91,7 +91,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             if str(outside) not in sys.path:
                 sys.path.append(str(outside))  # for module:name, as under `python -m`
             name = arguments.pop("command")
-            getattr(importlib.import_module(f"cgpi_ray.cli.{name}"), name)(**arguments)
+            getattr(importlib.import_module(f"cgpi_ray.cli.commands.{name}"), name)(**arguments)
 
 
 def _absolute(given: Any) -> Any:

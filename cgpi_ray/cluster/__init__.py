@@ -1,1 +1,1 @@
-"""Starting and joining Ray."""
+"""What the files in cluster/ name for `ray up`. Users keep edited copies of those, so these modules never move."""

@@ -15,8 +15,8 @@ from ray.autoscaler._private.command_runner import SSHCommandRunner
 from ray.autoscaler._private.local.config import prepare_local
 from ray.autoscaler._private.local.node_provider import LocalNodeProvider
 
-from cgpi_ray.cluster.address import LOOPBACK_ONLY, is_loopback, is_this_machine
 from cgpi_ray.cluster.node import CLUSTER_NAME
+from cgpi_ray.settings.address import LOOPBACK_ONLY, is_loopback, is_this_machine
 
 # `ray up` reads these after it has loaded this module. Its default autoscaler leaves on-premises workers unstarted.
 os.environ.setdefault("RAY_UP_enable_autoscaler_v2", "0")

@@ -10,9 +10,9 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from cgpi_ray.envs.recipe import Env
-from cgpi_ray.settings.errors import UsageError
-from cgpi_ray.settings.lookup import load
+from cgpi_ray.envs.spec import Env
+from cgpi_ray.errors import UsageError
+from cgpi_ray.usercode.lookup import load
 
 _SHORT_NAMES = {
     "reacher": "cgpi_ray/Reacher-v0",

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
-from cgpi_ray.settings.errors import UsageError
+from cgpi_ray.errors import UsageError
 
 MAX_INPUTS = 1_000_000
 PREFIX = "inputs."

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from cgpi_ray.envs.goals import Goals
-from cgpi_ray.settings.arrays import finite_array
-from cgpi_ray.settings.errors import UsageError, unknown
+from cgpi_ray.errors import UsageError, unknown
+from cgpi_ray.settings.arrays import finite_array, require_nonzero
 
 Tasks = str | Any
 """A name from `NAMES`, vectors typed as "1,-1;0,1", or anything that NumPy reads as an array."""
@@ -39,12 +39,6 @@ def _goal_set(argument: str, tasks: Tasks | None, own: np.ndarray, limit: int) -
     if np.abs(chosen).max() > 1:
         raise UsageError(f"{argument} are goals here, with coordinates from -1 to 1; got {np.abs(chosen).max():g}")
     return chosen
-
-
-def require_nonzero(sources: np.ndarray) -> None:
-    zero = np.flatnonzero(~sources.any(axis=1))
-    if len(zero):
-        raise UsageError(f"sources[{zero[0]}] is a zero vector, which is no task")
 
 
 def is_harsh(targets: np.ndarray) -> np.ndarray:

@@ -2,12 +2,12 @@
 
 import pandas as pd
 
+from cgpi_ray.evaluation.methods import METHODS, REFERENCES
 from cgpi_ray.report.estimates import estimate_text
 from cgpi_ray.report.sections import Section
 from cgpi_ray.stats.aggregates import aggregate
 from cgpi_ray.stats.intervals import MIN_SEEDS
 from cgpi_ray.study.results import Results
-from cgpi_ray.transfer.methods import METHODS, REFERENCES
 
 
 def feature_sections(results: Results, arm: str) -> list[Section]:

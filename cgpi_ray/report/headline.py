@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from cgpi_ray.evaluation.methods import REFERENCES
+from cgpi_ray.experiment.scoring.scores import affordable_resamples
 from cgpi_ray.report.estimates import NO_SPREAD, estimate_text
 from cgpi_ray.settings.numbers import counted
 from cgpi_ray.stats.contests import Standing, standings
 from cgpi_ray.stats.intervals import MIN_SEEDS, Bootstrap
 from cgpi_ray.stats.matrices import Matrix, matrices
 from cgpi_ray.study.results import Results
-from cgpi_ray.study.scoring import affordable_resamples
-from cgpi_ray.transfer.methods import REFERENCES
 
 
 class Entrant(NamedTuple):

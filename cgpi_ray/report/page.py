@@ -6,15 +6,17 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
-from cgpi_ray.report import sections, training_figures, transfer_figures
+from cgpi_ray.paths import slug
+from cgpi_ray.report import sections
 from cgpi_ray.report.feature_sections import feature_sections
+from cgpi_ray.report.figures import training as training_figures
+from cgpi_ray.report.figures import transfer as transfer_figures
+from cgpi_ray.report.figures.style import Drawing, figure_style
 from cgpi_ray.report.headline import finding
 from cgpi_ray.report.plan import plan_lines
 from cgpi_ray.report.sections import Section
-from cgpi_ray.report.style import Drawing, figure_style
 from cgpi_ray.report.tables import table_files
 from cgpi_ray.settings.numbers import counted
-from cgpi_ray.settings.places import slug
 from cgpi_ray.study.request import Problem, Request
 from cgpi_ray.study.results import Results
 

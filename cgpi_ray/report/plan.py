@@ -3,12 +3,12 @@
 import dataclasses
 from collections.abc import Iterator
 
+from cgpi_ray.evaluation.methods import THE_SIX
+from cgpi_ray.experiment.stages import Stage, stages
 from cgpi_ray.settings.numbers import counted
 from cgpi_ray.settings.space import axis_text
 from cgpi_ray.study.records import Change, pin_flag
 from cgpi_ray.study.request import Request
-from cgpi_ray.study.stages import Stage, stages
-from cgpi_ray.transfer.methods import THE_SIX
 
 
 def plan_lines(request: Request) -> Iterator[str]:

@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from cgpi_ray.evaluation.methods import METHODS, REFERENCES, THE_SIX
 from cgpi_ray.report.estimates import NO_SPREAD, estimate_text
 from cgpi_ray.report.headline import finding as finding
 from cgpi_ray.settings.numbers import counted, written
 from cgpi_ray.stats.differences import IMPROVEMENT
 from cgpi_ray.stats.intervals import MIN_SEEDS
 from cgpi_ray.study.results import Results
-from cgpi_ray.transfer.methods import METHODS, REFERENCES, THE_SIX
 
 METRIC_NAMES = {"iqm": "IQM", "median": "Median", "mean": "Mean", "optimality_gap": "Optimality gap"}
 _SHARES = {"changed": "action_change", "raised": "lower_bounded", "lowered": "upper_bounded", "tied": "tied"}

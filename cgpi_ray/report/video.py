@@ -7,11 +7,11 @@ from itertools import islice
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont, ImageOps
 
-from cgpi_ray.envs.environment import Environment
-from cgpi_ray.report.style import INK, look
+from cgpi_ray.envs.info import Environment
+from cgpi_ray.evaluation.methods import Method
+from cgpi_ray.evaluation.rollouts import Player
+from cgpi_ray.report.figures.style import INK, look
 from cgpi_ray.settings.numbers import written
-from cgpi_ray.transfer.methods import Method
-from cgpi_ray.transfer.rollouts import Player
 
 MAX_STEPS = 2000
 _PANEL, _CAPTION, _FOOT, _COLUMNS = 240, 30, 26, 3

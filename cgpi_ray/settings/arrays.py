@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cgpi_ray.settings.errors import UsageError
+from cgpi_ray.errors import UsageError
 
 
 def finite_array(argument: str, value: Any) -> np.ndarray:
@@ -15,3 +15,9 @@ def finite_array(argument: str, value: Any) -> np.ndarray:
     if not np.isfinite(array).all():
         raise UsageError(f"{argument} holds NaN or infinity")
     return array
+
+
+def require_nonzero(sources: np.ndarray) -> None:
+    zero = np.flatnonzero(~sources.any(axis=1))
+    if len(zero):
+        raise UsageError(f"sources[{zero[0]}] is a zero vector, which is no task")

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from cgpi_ray.settings.errors import Settings, UsageError, optional
+from cgpi_ray.errors import UsageError
+from cgpi_ray.settings.base import Settings, optional
 from cgpi_ray.settings.numbers import Count, Whole
 from cgpi_ray.settings.space import MAX_CONFIGURATIONS
 

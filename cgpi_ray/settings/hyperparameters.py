@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from cgpi_ray.settings.errors import Settings, UsageError, optional, unknown
+from cgpi_ray.errors import UsageError, unknown
+from cgpi_ray.settings.base import Settings, optional
 from cgpi_ray.settings.numbers import Count
 
 

@@ -5,7 +5,7 @@ import re
 from itertools import pairwise
 from typing import Any
 
-from cgpi_ray.settings.errors import UsageError
+from cgpi_ray.errors import UsageError
 from cgpi_ray.settings.numbers import CONSTANTS, parse_number
 
 WORD_BREAK = "\0"

@@ -4,7 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from cgpi_ray.settings.errors import Settings, UsageError
+from cgpi_ray.errors import UsageError
+from cgpi_ray.settings.base import Settings
 from cgpi_ray.settings.numbers import written
 
 

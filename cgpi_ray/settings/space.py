@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cgpi_ray.settings.errors import UsageError, unknown
+from cgpi_ray.errors import UsageError, unknown
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 from cgpi_ray.settings.numbers import written
 from cgpi_ray.settings.ranges import Range, from_tune

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cgpi_ray.settings.errors import unknown
+from cgpi_ray.errors import unknown
+from cgpi_ray.evaluation.methods import METHODS
 from cgpi_ray.stats.aggregates import METRICS, metric_allowance, metrics, resampled_metrics, seed_counts
 from cgpi_ray.stats.intervals import MIN_SEEDS, TAIL, Bootstrap, has_no_width, limits, percentile_limits, student_margin
 from cgpi_ray.stats.matrices import Matrix, matrices
 from cgpi_ray.stats.unseen import share_allowance
-from cgpi_ray.transfer.methods import METHODS
 
 IMPROVEMENT = "probability_of_improvement"
 _CHUNK = 256

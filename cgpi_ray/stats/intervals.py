@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 from scipy.special import stdtrit
 
-from cgpi_ray.settings.errors import Settings
+from cgpi_ray.settings.base import Settings
 from cgpi_ray.settings.numbers import Count, Whole
 from cgpi_ray.stats.unseen import discrete_columns, unseen_share
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cgpi_ray.settings.errors import UsageError
+from cgpi_ray.errors import UsageError
 
 _KEYS = ["method", "seed", "task"]
 

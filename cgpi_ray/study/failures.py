@@ -2,7 +2,7 @@
 
 import math
 
-from cgpi_ray.settings.errors import Settings
+from cgpi_ray.settings.base import Settings
 from cgpi_ray.study.files import parse_csv
 
 AGENTS, CURVES = "agents.csv", "curves.csv"

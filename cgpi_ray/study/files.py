@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 import safetensors.numpy
 
-from cgpi_ray.settings.errors import UsageError
+from cgpi_ray.errors import UsageError
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,9 +13,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from cgpi_ray.settings.credentials import without_logins
-from cgpi_ray.settings.errors import UsageError
-from cgpi_ray.settings.places import FORMAT, MANIFEST, study_manifest
+from cgpi_ray.credentials import without_logins
+from cgpi_ray.errors import UsageError
+from cgpi_ray.paths import FORMAT, MANIFEST, study_manifest
 from cgpi_ray.study.files import checked_key, json_bytes
 
 VERSION = 2

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from cgpi_ray.settings.errors import UsageError, unknown
-from cgpi_ray.settings.places import stays_inside
+from cgpi_ray.errors import UsageError, unknown
+from cgpi_ray.paths import stays_inside
 from cgpi_ray.study.failures import AGENTS, CURVES, Failure, failures_in
 from cgpi_ray.study.files import checked_key, decoded, digest, json_bytes, read_json
 from cgpi_ray.study.folder import Folder

@@ -7,16 +7,16 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator
 
+from cgpi_ray.algorithms.networks.choice import MLP, Kind, learns_features, with_settings
+from cgpi_ray.evaluation.methods import METHODS, SPECIALIST, THE_SIX
+from cgpi_ray.settings.base import Settings, optional
 from cgpi_ray.settings.budget import Budget, fork_step
-from cgpi_ray.settings.errors import Settings, optional
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 from cgpi_ray.settings.schedule import transfer_steps
 from cgpi_ray.settings.space import Space, checked_space, grid, is_owned, label, landmarks, owned_by, values_in
+from cgpi_ray.study.code_refs import Whereabouts
 from cgpi_ray.study.files import key_of
 from cgpi_ray.study.runs import Run
-from cgpi_ray.study.whereabouts import Whereabouts
-from cgpi_ray.transfer.methods import METHODS, SPECIALIST, THE_SIX
-from cgpi_ray.usfa.networks import MLP, Kind, learns_features, with_settings
 
 _FOR_TASK = ", specialist for task "
 _EARLIER_ENV_STEPS, _EARLIER_FRAMES = 1500, 100

@@ -1,22 +1,17 @@
-"""A request's tables, computed from the runs that it asked for and from nothing else."""
+"""A request's tables."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from cgpi_ray.study.files import csv_bytes, parse_csv
-from cgpi_ray.study.folder import Folder
-from cgpi_ray.study.origin import read_origin
 from cgpi_ray.study.request import Entry, Evaluation, Place, Problem
-from cgpi_ray.study.runs import Curve, RunFiles
-from cgpi_ray.study.scoring import score_tables
+from cgpi_ray.study.runs import Curve
 
 _LAST_EVALUATIONS = 5
-_WHO = ["config", "role", "seed"]
 
 
 def source_score(curve: Curve) -> float:
@@ -60,10 +55,6 @@ class Results:
     agents: pd.DataFrame
     curves: pd.DataFrame
     provenance: pd.DataFrame
-
-    @classmethod
-    def of(cls, folder: Folder, outcomes: Sequence[Outcome]) -> "Results":
-        return cls.joined({outcome.problem.name: _tables(folder, outcome) for outcome in outcomes})
 
     @classmethod
     def joined(cls, envs: Mapping[str, Mapping[str, pd.DataFrame]]) -> "Results":
@@ -118,77 +109,3 @@ class Results:
 
     def on(self, env: str) -> "Results":
         return Results(**{name: table[table["env"] == env] for name, table in vars(self).items()})
-
-
-def _tables(folder: Folder, outcome: Outcome) -> dict[str, pd.DataFrame]:
-    targets, origins = np.array(outcome.problem.targets), []
-
-    def returns_of(entry: Entry, evaluation: Evaluation) -> pd.DataFrame:
-        episodes = len(evaluation.methods) * (len(targets) if entry.task is None else 1) * evaluation.episodes
-        returns = RunFiles(folder, entry.run).returns(evaluation.step, evaluation.key, episodes)
-        origins.append(
-            (entry.config, entry.role, entry.run.seed, "evaluation", evaluation.step, returns.attrs.pop("origin"))
-        )
-        task = np.arange(len(returns)) // evaluation.episodes % len(targets) if entry.task is None else entry.task
-        return returns.assign(
-            config=entry.config, role=entry.role, seed=entry.run.seed, steps=evaluation.step, task=task
-        )
-
-    def is_final(entry: Entry, evaluation: Evaluation) -> bool:
-        return entry.role != "tuning" and evaluation.step == entry.steps
-
-    final = pd.concat([returns_of(*pair) for pair in outcome.evaluated if is_final(*pair)], ignore_index=True)
-    others = _in_blocks(returns_of(*pair) for pair in outcome.evaluated if not is_final(*pair))
-    tables = score_tables(targets, _with_specialists(final), others, harsh=not outcome.problem.learns_features)
-
-    agents, points, learned = [], [], list[dict[str, float]]()
-    for entry in outcome.entries:
-        curve, who = RunFiles(folder, entry.run).curve(entry.steps), (entry.config, entry.role, entry.run.seed)
-        rows = list(curve_rows(curve))
-        points += [(*who, *row) for row in rows]
-        learned += _feature_rows(curve)
-        final, score = (rows[-1][1], source_score(curve)) if entry.steps in curve else (np.nan, np.nan)
-        agents.append((*who, entry.steps, entry.run.key, final, score, outcome.failures.get(entry.place, "")))
-        stretches = groupby(curve.items(), key=lambda item: item[1]["origin"])
-        origins += [(*who, "training", max(dict(stretch)), origin) for origin, stretch in stretches]
-    provenance = pd.DataFrame(origins, columns=[*_WHO, "work", "steps", "origin"])
-    known = pd.DataFrame.from_dict(
-        {key: read_origin(folder, key) for key in provenance["origin"].unique()}, orient="index"
-    )
-    return tables | {
-        "ranking": outcome.ranking,
-        "agents": pd.DataFrame(agents, columns=[*_WHO, "steps", "run", "source_return", "source_score", "failure"]),
-        "curves": pd.DataFrame(points, columns=[*_WHO, "steps", "source_return", "loss"]).join(pd.DataFrame(learned)),
-        "provenance": provenance.join(known, on="origin").drop(columns="origin"),
-    }
-
-
-def _with_specialists(final: pd.DataFrame) -> pd.DataFrame:
-    """Together, one seed's specialists count as one more method of each reported configuration."""
-    reported, specialists = (final[final["role"] == role] for role in ("reported", "specialist"))
-    arms = [specialists.assign(config=config, role="reported") for config in reported["config"].unique()]
-    return pd.concat([reported, *arms], ignore_index=True)
-
-
-def _feature_rows(curve: Curve) -> Iterator[dict[str, float]]:
-    """The diagnostics of learned features. Those of the reward cover the minibatches since the point before."""
-    before = np.zeros(3)
-    for point in curve.values():
-        if "reward_totals" in point:
-            count, *totals = np.array(point["reward_totals"]) - before
-            before = np.array(point["reward_totals"])
-            shares = dict(zip(("reward_loss", "below_floor"), np.divide(totals, count or np.nan), strict=True))
-            yield shares | {f"singular_value{index}": value for index, value in enumerate(point["singular_values"])}
-
-
-def _in_blocks(tables: Iterator[pd.DataFrame], rows: int = 200_000) -> Iterator[pd.DataFrame]:
-    """Large enough that pandas' cost per call vanishes, and small enough that memory ignores the sweep's size."""
-    block, size = [], 0
-    for table in tables:
-        block.append(table)
-        size += len(table)
-        if size >= rows:
-            yield pd.concat(block, ignore_index=True)
-            block, size = [], 0
-    if block:
-        yield pd.concat(block, ignore_index=True)

@@ -6,13 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cgpi_ray.settings.errors import UsageError
+from cgpi_ray.algorithms.networks.choice import MLP, Kind, averaged_steps_of
+from cgpi_ray.errors import UsageError
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 from cgpi_ray.settings.schedule import curve_steps
 from cgpi_ray.study import chunks
 from cgpi_ray.study.files import DamagedError, decoded, json_bytes, key_of, read_json, require_present, unpack
 from cgpi_ray.study.folder import Folder
-from cgpi_ray.usfa.networks import MLP, Kind, averaged_steps_of
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from cgpi_ray.settings.errors import UsageError
+from cgpi_ray.algorithms.networks.choice import Network, configured, is_users, require_unedited, users_network
+from cgpi_ray.errors import UsageError
+from cgpi_ray.evaluation.agent import Agent
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 from cgpi_ray.study.files import unpack
 from cgpi_ray.tracking.connection import Address
 from cgpi_ray.tracking.nodes import AGENT_FOLDER
-from cgpi_ray.usfa.agent import Agent
-from cgpi_ray.usfa.networks import Network, configured, is_users, require_unedited, users_network
 
 
 def load_agent(run_id: str, network: Network | str | None = None, *, pin: bool = False) -> Agent:

@@ -11,8 +11,8 @@ from urllib.parse import quote, unquote
 from filelock import FileLock
 from mlflow import MlflowClient
 
-from cgpi_ray.settings.errors import UsageError
-from cgpi_ray.settings.places import enclosing_study, lasting
+from cgpi_ray.errors import UsageError
+from cgpi_ray.paths import enclosing_study, lasting
 from cgpi_ray.tracking.pages import runs_page
 
 _SQLITE, _DEFAULT_FILE = "sqlite:///", "mlflow.db"

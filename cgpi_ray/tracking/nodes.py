@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+from cgpi_ray.paths import metric_name, slug
 from cgpi_ray.settings.numbers import written
-from cgpi_ray.settings.places import metric_name, slug
 from cgpi_ray.settings.space import axis_text, label, landmarks
 from cgpi_ray.study.outputs import RequestFiles
 from cgpi_ray.study.request import Entry, Problem, Request

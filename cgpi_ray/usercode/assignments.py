@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import cloudpickle
 
-from cgpi_ray.usercode.content import Content, content_of
-from cgpi_ray.usercode.variables import Variable
+from cgpi_ray.usercode.identity.content import Content, content_of
+from cgpi_ray.usercode.identity.variables import Variable
 
 _MOST_BYTES = 20_000_000
 

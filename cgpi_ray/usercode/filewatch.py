@@ -9,10 +9,10 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple
 
-from cgpi_ray.settings.lookup import importing, is_installed
 from cgpi_ray.usercode.filehashes import ABSENT, file_digest
+from cgpi_ray.usercode.lookup import importing, is_installed
 from cgpi_ray.usercode.packages import Origin, origin_of
-from cgpi_ray.usercode.paths import portable_name
+from cgpi_ray.usercode.portable import portable_name
 
 CHANGED = "changed"
 """In place of the hash of a file that is no longer what the code read."""
@@ -97,7 +97,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         return
     if (caller := _caller_of_users_code(sys._getframe().f_back)) is not None:
         if event == "open":
-            watch.opened(path, arguments[2], by_method=caller.endswith("transfer.methods"))
+            watch.opened(path, arguments[2], by_method=caller.endswith("evaluation.methods"))
         else:
             watch.making(Path(path))
 

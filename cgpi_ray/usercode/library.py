@@ -6,17 +6,18 @@ from pathlib import Path
 from cgpi_ray.usercode.filehashes import file_digest
 from cgpi_ray.usercode.syntax import short_hash
 
-RELEASED = "875546eab76248bb"
+RELEASED = "2a122b8d1dceb54c"
 """The hash of code that is tested to give the results of every release. docs/development.md says when to renew it."""
 
 _MAKE_RESULTS = (
-    "bounds",
+    "algorithms",
+    "core",
     "envs",
-    "transfer",
-    "usfa",
+    "evaluation",
+    "kernels",
+    "execution/work.py",
     "settings/hyperparameters.py",
     "settings/schedule.py",
-    "sweep/work.py",
 )
 
 

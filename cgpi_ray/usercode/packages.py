@@ -5,8 +5,8 @@ import sys
 from enum import Enum
 from pathlib import Path
 
-from cgpi_ray.settings.lookup import is_installed
 from cgpi_ray.usercode.filehashes import file_digest
+from cgpi_ray.usercode.lookup import is_installed
 from cgpi_ray.usercode.syntax import short_hash
 
 _PLATFORM = {

@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from cgpi_ray.settings.lookup import is_installed
+from cgpi_ray.usercode.lookup import is_installed
 from cgpi_ray.usercode.syntax import short_hash, syntax_digest
 
 _CLOCK_SLACK_SECONDS = 2

@@ -1,0 +1,1 @@
+"""The interface for algorithms, the built-in ones, and the loop that trains any of them."""

@@ -1,0 +1,1 @@
+"""The networks that predict ψ, and their optimisers."""

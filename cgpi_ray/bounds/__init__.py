@@ -1,1 +1,0 @@
-"""The lower and upper bounds on optimal action-values, as pure array functions."""

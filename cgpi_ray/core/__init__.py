@@ -1,0 +1,1 @@
+"""The method's equations, as small pure functions."""

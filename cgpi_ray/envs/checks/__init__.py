@@ -1,0 +1,1 @@
+"""Checks on what an environment returns."""

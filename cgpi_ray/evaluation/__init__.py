@@ -1,0 +1,1 @@
+"""Trained agents, test-time methods and batched rollouts."""

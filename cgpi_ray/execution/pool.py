@@ -1,0 +1,71 @@
+"""The actors that evaluate finished agents on the targets."""
+
+import time
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+
+from cgpi_ray.execution.cluster.stalls import showing_life
+from cgpi_ray.execution.crashes import Crash
+from cgpi_ray.execution.queue import Agenda, Goal
+from cgpi_ray.execution.work import EvaluationJob, EvaluationResult, play_targets
+from cgpi_ray.experiment.launch.bundle import Shipment
+
+
+# It reserves no CPU, since an idle actor that did could starve Tune for ever. `Cores` does the counting instead.
+@ray.remote(num_cpus=0, scheduling_strategy="SPREAD")
+class Evaluator:
+    def __init__(self, shipment: Shipment) -> None:
+        self._shipment = shipment
+
+    def play(self, job: EvaluationJob) -> EvaluationResult | Crash:
+        try:
+            with showing_life(f"the evaluation of {job.label}"):
+                self._shipment.install()
+                return play_targets(job, self._shipment)
+        except Exception as error:
+            return Crash.of(error)
+
+
+class EvaluationPool:
+    def __init__(self, agenda: Agenda, shipment: ray.ObjectRef) -> None:
+        self._agenda, self._shipment = agenda, shipment
+        self._idle: list[Any] = []
+        self._busy: dict[ray.ObjectRef, tuple[Any, Goal, float]] = {}
+
+    @property
+    def started(self) -> list[float]:
+        """When each running evaluation began."""
+        return [started for _, _, started in self._busy.values()]
+
+    @property
+    def busy(self) -> int:
+        return len(self._busy)
+
+    def fill(self, size: int) -> None:
+        """Starts waiting evaluations until `size` are running."""
+        while self._agenda.to_evaluate and self.busy < size:
+            goal = self._agenda.to_evaluate.popleft()
+            actor = self._idle.pop() if self._idle else Evaluator.remote(self._shipment)  # type: ignore[attr-defined]
+            self._busy[actor.play.remote(self._agenda.evaluation_job(goal))] = actor, goal, time.monotonic()
+
+    def collect(self, timeout: float) -> None:
+        """Files the evaluations that have ended, waiting up to `timeout` seconds for the first."""
+        while self._busy and (ready := ray.wait(list(self._busy), timeout=timeout)[0]):
+            actor, goal, _ = self._busy.pop(ready[0])
+            timeout = 0
+            try:
+                answer = ray.get(ready[0])
+                self._idle.append(actor)
+            except RayError as error:
+                answer = Crash(f"its worker died ({type(error).__name__})")
+                self._idle.clear()  # they may have shared its node, and each would cost the agent an attempt
+            if isinstance(answer, Crash):
+                self._agenda.evaluation_crashed(goal, answer)
+            else:
+                self._agenda.receive_returns(goal, answer)
+
+    def close(self) -> None:
+        for actor in self._idle + [actor for actor, *_ in self._busy.values()]:
+            ray.kill(actor)

@@ -1,0 +1,1 @@
+"""What a sweep asks for: its plan, its search and its scores."""

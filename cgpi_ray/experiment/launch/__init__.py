@@ -1,0 +1,1 @@
+"""Checking a sweep's settings and code before anything starts."""

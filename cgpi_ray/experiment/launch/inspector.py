@@ -1,0 +1,86 @@
+"""Looks at a launch's environments, network and methods, for the study to compare with those that it has stored."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from cgpi_ray.algorithms.networks.choice import Network, network_identity, users_kind
+from cgpi_ray.envs.factory import Maker
+from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.spec import EnvLike
+from cgpi_ray.evaluation.methods import Method
+from cgpi_ray.experiment.launch.bundle import Kit, Shipment
+from cgpi_ray.experiment.launch.preflight import Samples, rehearse
+from cgpi_ray.study.records import Subject
+from cgpi_ray.study.request import Problem
+from cgpi_ray.usercode.filehashes import file_digest
+from cgpi_ray.usercode.filewatch import FileWatch
+from cgpi_ray.usercode.identity.reach import Identity, identify
+from cgpi_ray.usercode.library import RELEASED, library_digest
+from cgpi_ray.usercode.portable import portable_name
+
+
+class Inspector:
+    """Use it inside `running_users_code`. It looks at each piece of code before that code has run."""
+
+    def __init__(self, network: Network | None, methods: Mapping[str, Method], files: Sequence[Path] = ()) -> None:
+        self._network, self._methods, self._files = network, methods, files
+        self._network_identity = network and network_identity(network)
+        self._rules = {name: identify({"its code": method.rule}) for name, method in methods.items() if method.rule}
+        self._watches: dict[int, FileWatch] = {}
+        self._identities = [*filter(None, [self._network_identity]), *self._rules.values()]
+
+    def environment(self, recipe: EnvLike) -> Environment:
+        watch = FileWatch()
+        if identify(Maker(recipe).code).is_plain:
+            env = Environment(recipe)
+        else:
+            with watch.watching():
+                env = Environment(recipe)
+        self._watches[id(env)] = watch
+        return env
+
+    def subjects(self, envs: Mapping[str, Environment], problems: Iterable[Problem]) -> list[Subject]:
+        """The environments in their order, then the network and the methods, which it tries out."""
+        samples = Samples()
+        for problem in problems:
+            rehearse(self._kit(envs[problem.name]), problem, samples)
+        subjects = [self._env_subject(name, env) for name, env in envs.items()]
+        if self._network and (own := self._network_identity):
+            kind = users_kind(self._network)
+            subjects.append(Subject("network", "network", kind, own.parts, _hashes(own), samples=samples.network))
+        return subjects + [
+            Subject("method", name, {"code": own.key}, own.parts, _hashes(own), samples=samples.methods[name])
+            for name, own in self._rules.items()
+        ]
+
+    def _env_subject(self, name: str, env: Environment) -> Subject:
+        identity, use = identify(env.make.code), self._watches[id(env)].use()
+        self._identities.append(identity)
+        definition: dict[str, Any] = env.definition | ({} if identity.is_plain else {"code": identity.key})
+        if library_digest() != RELEASED:
+            definition["cgpi_ray"] = library_digest()
+        parts = identity.parts | {"cgpi_ray's own code": definition.get("cgpi_ray", "as released")}
+        listed = [] if identity.is_plain and not self._network else self._files
+        named = {file: digest for file, digest in _hashes(identity, listed).items() if file not in use.written}
+        return Subject(
+            "env",
+            name,
+            definition,
+            parts,
+            named,
+            use.for_training,
+            repeats=lambda episode: env.episode_digest(episode.task, episode.actions) == episode.digest,
+        )
+
+    def shipment(self, envs: Mapping[str, Environment]) -> Shipment:
+        variables = [variable for identity in self._identities for variable in identity.variables]
+        return Shipment({name: self._kit(env) for name, env in envs.items()}, variables, self._files)
+
+    def _kit(self, env: Environment) -> Kit:
+        return Kit(env, self._network, self._methods)
+
+
+def _hashes(identity: Identity, listed: Iterable[Path] = ()) -> dict[str, str]:
+    paths = [*identity.named_files, *(path.expanduser() for path in listed)]
+    return {portable_name(path): file_digest(path) for path in paths}

@@ -1,0 +1,118 @@
+"""`Study`: a finished sweep, read from Python."""
+
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from cgpi_ray.algorithms.networks.choice import Network, configured
+from cgpi_ray.errors import UsageError, unknown
+from cgpi_ray.experiment.identities import Identities
+from cgpi_ray.experiment.rebuild import rebuilt_results
+from cgpi_ray.study.files import parse_csv
+from cgpi_ray.study.folder import Folder
+from cgpi_ray.study.outputs import RequestFiles
+from cgpi_ray.study.request import Entry
+from cgpi_ray.study.results import Results
+from cgpi_ray.study.runs import RunFiles
+from cgpi_ray.usercode.imports import ignoring_study_code
+
+if TYPE_CHECKING:
+    from cgpi_ray.evaluation.agent import Agent
+
+
+class _Table:
+    """The request's NAME.csv as a DataFrame."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, study: "Study | None", owner: type) -> pd.DataFrame:
+        if study is None:
+            return self
+        name = f"{self._name}.csv"
+        with ignoring_study_code():
+            return parse_csv(study._tables([name])[name])
+
+
+class Study:
+    """The results of one request: the latest to finish, or the one whose key is given.
+
+    It never writes. A table that was edited or removed is rebuilt in memory from the raw returns.
+    """
+
+    scores = _Table()
+    agent_scores = _Table()
+    summary = _Table()
+    differences = _Table()
+    transfer = _Table()
+    scale = _Table()
+    ranking = _Table()
+    agents = _Table()
+    curves = _Table()
+    provenance = _Table()
+
+    def __init__(self, path: str | os.PathLike[str], request: str | None = None) -> None:
+        self.files = RequestFiles.finished(Folder.existing(path), request)
+        self.path, self.request = self.files.folder.path, self.files.key
+
+    @cached_property
+    def _rebuilt(self) -> dict[str, bytes]:
+        return rebuilt_results(self.files).files()
+
+    def _tables(self, names: list[str]) -> dict[str, bytes]:
+        return self.files.intact(names) or self._rebuilt
+
+    @ignoring_study_code()
+    def results(self) -> Results:
+        """All the tables together."""
+        return Results.parsed(self._tables(Results.file_names()))
+
+    @property
+    def requests(self) -> list[str]:
+        """The keys of all finished requests."""
+        return [files.key for files in RequestFiles.all(self.files.folder) if files.is_finished]
+
+    def entry(self, seed: int, config: str | None, env: str | None) -> Entry:
+        rows = self.agents
+        rows = rows[rows["role"] != "specialist"] if config is None else rows
+        for column, wanted in (("env", env), ("config", config), ("seed", seed)):
+            if wanted is not None:
+                if not (rows[column] == wanted).any():
+                    raise unknown(column, wanted, rows[column].astype(str).unique())
+                rows = rows[rows[column] == wanted]
+        for column in ("env", "config"):
+            if rows[column].nunique() > 1:
+                raise UsageError(
+                    f"several agents have seed {seed}; choose {column} from {', '.join(rows[column].unique())}"
+                )
+        return self.files.request().entry_of(next(rows.itertuples()))
+
+    @ignoring_study_code()
+    def agent(
+        self,
+        seed: int = 0,
+        *,
+        config: str | None = None,
+        env: str | None = None,
+        steps: int | None = None,
+        network: Network | str | None = None,
+    ) -> "Agent":
+        """A stored agent, at its last step by default. `config` and `env` are needed where several share the seed.
+
+        `network` is needed if the user's own is no longer where the sweep found it.
+        """
+        from cgpi_ray.evaluation.agent import Agent  # loads torch
+
+        entry = self.entry(seed, config, env)
+        files, step = RunFiles(self.files.folder, entry.run), entry.steps if steps is None else steps
+        if not files.has_weights(step):
+            raise UsageError(f"no weights are kept at steps={step}; choose from {files.weight_steps()}")
+        run = entry.run
+        code = self.files.request().whereabouts.network_of(run.network, network, "give it as network=")
+        Identities(self.files.folder).require_network(run.network, code)
+        *earlier, weights = files.late_weights(step)
+        built = configured(run.network, code, run.hyperparameters)
+        return Agent(weights, np.array(run.sources), run.hyperparameters, built, earlier)

@@ -1,0 +1,1 @@
+"""From stored returns to a request's tables."""

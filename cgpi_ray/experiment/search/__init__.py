@@ -1,0 +1,1 @@
+"""Choosing each algorithm's configuration on the source tasks."""

@@ -1,0 +1,1 @@
+"""Arithmetic compiled by Numba. It knows arrays and nothing about reinforcement learning."""

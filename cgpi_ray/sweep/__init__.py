@@ -1,1 +1,0 @@
-"""The plan, the Tune trainable, the search and the evaluation pool."""

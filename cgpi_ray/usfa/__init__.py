@@ -1,1 +1,0 @@
-"""Networks, replay and the training step."""
