@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import rankdata
 
-from cgpi_ray.evaluation.methods import THE_SIX
+from cgpi_ray.evaluation.methods import PAPER_METHODS
 from cgpi_ray.stats.aggregates import metrics
 from cgpi_ray.stats.intervals import Bootstrap, has_no_width
 from cgpi_ray.stats.unseen import discrete_tasks
@@ -47,7 +47,7 @@ class Agents:
         return excess[picks].mean(axis=(1, 2))
 
     def best_of_six(self):
-        return max(THE_SIX, key=lambda method: self.iqm(method, np.arange(self.seeds)[None])[0])
+        return max(PAPER_METHODS, key=lambda method: self.iqm(method, np.arange(self.seeds)[None])[0])
 
     def estimate(self, statistic):
         """Value, low and high. There is no interval if no resample moves the value."""
@@ -58,7 +58,7 @@ class Agents:
 
     def claims(self):
         """Each holds if its statistic is above 0."""
-        plain = THE_SIX[:3]
+        plain = PAPER_METHODS[:3]
         return {
             **{f"CGPI-T beats {versus}": self.gain("CGPI-T", versus) for versus in plain},
             "CGPI-S beats GPI-S": self.gain("CGPI-S", "GPI-S"),

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cgpi_ray import Study
-from cgpi_ray.evaluation.methods import SHARES
+from cgpi_ray.evaluation.methods import DIAGNOSTICS
 from cgpi_ray.study.runs import RunFiles
 
 path, folder = sys.argv[1], Path(sys.argv[2])
@@ -18,17 +18,25 @@ returns, curves = {}, {}
 for study in (Study(path, key) for key in Study(path).requests):
     request, all_curves = study.files.request(), study.curves
     for row in study.agents.query("role == 'reported'").itertuples():
-        entry = request.entry_of(row)
-        arm = "constrained" if entry.run.fork else "plain"
-        who = {"env": row.env, "config": arm, "seed": row.seed}
+        trial = request.trial_of(row)
+        finalist = "constrained" if trial.run.fork else "plain"
+        who = {"env": row.env, "config": finalist, "seed": row.seed}
         curve = all_curves.query("env == @row.env and config == @row.config and seed == @row.seed")
         curves[*who.values()] = curve[["steps", "source_return"]].assign(**who)
-        for each in request.evaluations(entry.problem, "reported"):
-            table = RunFiles(study.files.folder, entry.run).returns(each.step, each.key)
+        for each in request.evaluations(trial.arm, "reported"):
+            table = RunFiles(study.files.folder, trial.run).returns(each.step, each.key)
             table = table.assign(
-                **who, steps=each.step, task=np.arange(len(table)) // each.episodes % len(entry.problem.targets)
+                **who, steps=each.step, task=np.arange(len(table)) // each.episodes % len(trial.arm.targets)
             )
-            kept = [*who, "steps", "method", "task", "episode", "episode_return", *SHARES * (each.step == entry.steps)]
+            kept = [
+                *who,
+                "steps",
+                "method",
+                "task",
+                "episode",
+                "episode_return",
+                *DIAGNOSTICS * (each.step == trial.steps),
+            ]
             returns[*who.values(), each.step, each.methods] = table[kept]
 
 folder.mkdir(parents=True, exist_ok=True)

@@ -18,7 +18,7 @@ results = study.results()
 with figure_style():
     for env in results.envs:
         own = results.on(env)
-        winner = own.arms[-1]
+        winner = own.finalists[-1]
         drawings = {
             "6": transfer_figures.aggregates(own),
             "9": transfer_figures.profiles(own, winner),

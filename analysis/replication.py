@@ -9,7 +9,7 @@ from claims import Agents, verdict
 
 from cgpi_ray import differences
 from cgpi_ray.envs.tasks import target_tasks, task_columns
-from cgpi_ray.evaluation.methods import THE_SIX
+from cgpi_ray.evaluation.methods import PAPER_METHODS
 from cgpi_ray.experiment.scoring.scores import score_tables
 from cgpi_ray.report.estimates import estimate_text
 from cgpi_ray.report.figures import training as training_figures
@@ -36,7 +36,7 @@ def scored(env, configs):
     )
     returns = returns.sort_values("config", key=lambda names: names.map(configs.index), kind="stable")
     final = returns["steps"] == returns["steps"].max()
-    in_order = returns[final].sort_values("method", key=lambda names: ~names.isin(THE_SIX), kind="stable")
+    in_order = returns[final].sort_values("method", key=lambda names: ~names.isin(PAPER_METHODS), kind="stable")
     tables = score_tables(targets, in_order, [returns[~final]]) | {"curves": curves}
     return Results.joined({env: {field.name: pd.DataFrame() for field in fields(Results)} | tables})
 
@@ -63,14 +63,14 @@ def texts(table, key, sign=""):
 plain, both = {env: scored(env, ["plain"]) for env in ENVS}, scored("scavenger-4", ["plain", "constrained"])
 with figure_style():
     for env, results in plain.items():
-        by_arm = (
+        by_finalist = (
             transfer_figures.profiles,
             transfer_figures.gains,
             transfer_figures.bounding,
             transfer_figures.over_training,
         )
         draw(env, transfer_figures.aggregates(results), training_figures.learning_curves(results))
-        draw(env, *(figure(results, "plain") for figure in by_arm))
+        draw(env, *(figure(results, "plain") for figure in by_finalist))
     draw("constrained", transfer_figures.aggregates(both))
 
 IQM = "targets == 'all' and metric == 'iqm'"

@@ -16,10 +16,10 @@ from cgpi_ray import Env, Sweep
 from cgpi_ray.algorithms.learner import Learner
 from cgpi_ray.algorithms.networks.choice import configured, kind_of, with_settings
 from cgpi_ray.algorithms.randomness import draw_block
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.execution import work
-from cgpi_ray.execution.queue import Agenda
-from cgpi_ray.experiment.launch.config import Order
+from cgpi_ray.execution.queue import WorkQueue
+from cgpi_ray.experiment.launch.config import LaunchConfig
 
 ACTIONS, D, POLICIES, STORED = 5, 2, 5, 256
 
@@ -74,7 +74,7 @@ def rate(work, count):
 def updates():
     header("learned features", "plain loop, updates/s", "cgpi_ray, updates/s", "ratio", "cgpi_ray on ViZDoom, steps/s")
     for size, batch in ((84, 16), (84, 64), (36, 16)):
-        env = Environment(Env("room-vizdoom", size=size))
+        env = EnvInfo(Env("room-vizdoom", size=size))
         settings, sources = env.defaults.changed({"replay_size": STORED, "batch_size": batch}), env.goals.sources
         network = configured(with_settings(kind_of(env, None), {}), None, settings)
         with closing(Learner(env, sources, settings, seed=0, network=network)) as learner:
@@ -112,17 +112,17 @@ def checkpoint_share():
         sweep = Sweep(
             name="benchmark", env="room-vizdoom", space={"replay_size": 2048}, steps=10**6, seeds=1, out=folder
         )
-        order = Order.checked(vars(sweep), "custom")
-        with order.folder.writing("benchmark"):
-            agenda = Agenda(order.folder, order.request, order.identities)
-            trainer = work.Trainer(agenda.job(goal := agenda.to_train[0], sweep.checkpoint_seconds), order.shipment)
+        launch = LaunchConfig.checked(vars(sweep), "custom")
+        with launch.folder.writing("benchmark"):
+            queue = WorkQueue(launch.folder, launch.request, launch.identities)
+            trainer = work.Trainer(queue.job(goal := queue.to_train[0], sweep.checkpoint_seconds), launch.bundle)
             while trainer.learner.updates == 0:
-                agenda.receive(goal, trainer.advance())
+                queue.receive(goal, trainer.advance())
             trainer._seal_chunks, trainer.learner.state = timed(trainer._seal_chunks), timed(trainer.learner.state)
             start = time.perf_counter()
             with closing(trainer.learner), patch.object(work, "pack", timed(work.pack)):
                 while time.perf_counter() - start < 2.1 * sweep.checkpoint_seconds:
-                    timed(agenda.receive)(goal, trainer.advance())
+                    timed(queue.receive)(goal, trainer.advance())
     return sum(spent) / (time.perf_counter() - start)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 MANIFEST, FORMAT = "study.json", "cgpi-ray study"
 
 
-def lasting(path: str | Path) -> Path:
+def persistent_path(path: str | Path) -> Path:
     """An absolute path. A submitted Ray job starts in a folder that Ray deletes, so it uses ~/cgpi-ray instead."""
     here = Path.cwd()
     return (Path.home() / "cgpi-ray" if "working_dir_files" in here.parts else here) / Path(path).expanduser()

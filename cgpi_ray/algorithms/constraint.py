@@ -31,6 +31,6 @@ class Constraint:
         source_psi = model.online(obs, self._source_policies)
         lower, upper = gpi_values(source_psi, self._targets), self._bounds.upper(source_psi, self._targets)
         self._policies[:, :-1], self._policies[:, -1] = z, task
-        psi = model.learning(obs, self._policies)
+        psi = model.forward_train(obs, self._policies)
         loss, gradient = td_loss(psi, actions, y)
         return loss + add_bounds_loss(psi, task, lower, upper, self._weight, gradient), gradient

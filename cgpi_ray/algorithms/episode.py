@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from cgpi_ray.algorithms.randomness import episode_seed, episode_source
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.envs.observations import encode
 from cgpi_ray.envs.seeding import borrowed_generators, global_state, set_global_state
 
@@ -14,7 +14,7 @@ from cgpi_ray.envs.seeding import borrowed_generators, global_state, set_global_
 class Episode:
     """Its number and its actions so far are its whole state, for any environment that follows its reset seed."""
 
-    def __init__(self, env: Environment, sources: np.ndarray, lowest_rewards: np.ndarray | None, seed: int) -> None:
+    def __init__(self, env: EnvInfo, sources: np.ndarray, lowest_rewards: np.ndarray | None, seed: int) -> None:
         self._env, self._observations, self._goals = env.make(), env.observations, env.goals
         self._checker, self._sources, self._seed = env.checker, sources, seed
         self._watch = env.watch(sources, lowest_rewards)

@@ -5,7 +5,7 @@ import numpy as np
 from cgpi_ray.algorithms.networks.feature_model import FeatureModel
 from cgpi_ray.algorithms.networks.model import Weights, prefixed, under
 from cgpi_ray.algorithms.replay import Minibatch, Replay
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 
 CHUNK_STEPS = 256
@@ -17,7 +17,7 @@ class FrameReplay(Replay):
     _RECORDS = "age", "goal", "noise", "action", "reward", "terminated"
     _model: FeatureModel
 
-    def __init__(self, env: Environment, settings: Hyperparameters, model: FeatureModel) -> None:
+    def __init__(self, env: EnvInfo, settings: Hyperparameters, model: FeatureModel) -> None:
         size, (self._stack, *shape) = settings.replay_size, env.observations.shape
         self._model, self._steps = model, 0
         # Whole chunks, with room for the frames that precede the oldest step.

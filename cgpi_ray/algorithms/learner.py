@@ -12,7 +12,7 @@ from cgpi_ray.algorithms.networks.choice import Network, new_model
 from cgpi_ray.algorithms.networks.model import Weights, prefixed
 from cgpi_ray.algorithms.randomness import BLOCK_STEPS, Draws, draw_block, draw_spanned_tasks
 from cgpi_ray.algorithms.replay import Replay
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.envs.observations import PREFIX
 from cgpi_ray.kernels.losses import behaviour_action, td_loss, td_targets
 from cgpi_ray.settings.hyperparameters import Hyperparameters
@@ -36,7 +36,7 @@ class Learner:
 
     def __init__(
         self,
-        env: Environment,
+        env: EnvInfo,
         sources: np.ndarray,
         settings: Hyperparameters,
         *,
@@ -100,12 +100,12 @@ class Learner:
         if self.steps > self._fork:
             loss, psi_gradient = self._constraint.loss(model, obs, z, actions, y, self._spanned[i])
         else:
-            loss, psi_gradient = td_loss(model.learning(obs, z), actions, y)
+            loss, psi_gradient = td_loss(model.forward_train(obs, z), actions, y)
         if not math.isfinite(loss):
             raise DivergedError(self.steps)
         self.updates += 1
         self.total_loss += loss
-        model.descend(psi_gradient, self.updates)
+        model.apply_gradient(psi_gradient, self.updates)
         if self.updates % settings.target_period == 0:
             model.copy_to_target()
             self.replay.forget_targets()

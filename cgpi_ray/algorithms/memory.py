@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import psutil
 
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.errors import UsageError
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 
@@ -15,11 +15,11 @@ class NoRoomError(UsageError, MemoryError):
     """Too little memory is free just now."""
 
 
-def network_sizes(env: Environment, settings: Hyperparameters) -> list[int]:
+def network_sizes(env: EnvInfo, settings: Hyperparameters) -> list[int]:
     return [env.observations.input_size + env.d, *settings.hidden, env.actions * env.d]
 
 
-def training_bytes(env: Environment, settings: Hyperparameters) -> int:
+def training_bytes(env: EnvInfo, settings: Hyperparameters) -> int:
     if env.goals:
         stack = env.observations.size * env.observations.dtype.itemsize
         # A frame a step, and one more for each episode that the time limit ends.
@@ -33,7 +33,7 @@ def training_bytes(env: Environment, settings: Hyperparameters) -> int:
     return 4 * (parameters + activations + settings.replay_size * transition)
 
 
-def require_memory(env: Environment, settings: Hyperparameters) -> None:
+def require_memory(env: EnvInfo, settings: Hyperparameters) -> None:
     needed, free = training_bytes(env, settings), psutil.virtual_memory().available
     if needed > free:
         raise NoRoomError(

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from cgpi_ray.algorithms.networks.model import Model, Weights
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 
 
@@ -36,7 +36,7 @@ class Replay:
 
     _RECORDS: tuple[str, ...] = "obs", "next_obs", "z", "action", "phi", "terminated"
 
-    def __init__(self, env: Environment, settings: Hyperparameters, model: Model) -> None:
+    def __init__(self, env: EnvInfo, settings: Hyperparameters, model: Model) -> None:
         size, policies = settings.replay_size, settings.policy_samples
         self._model = model
         self.obs = np.zeros((size, env.observations.input_size), np.float32)

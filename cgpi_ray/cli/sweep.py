@@ -126,10 +126,10 @@ def _with_declared(names: str, declared: "Methods") -> dict[str, Any]:
 
 def _drive(sweep: Sweep, budget_name: str, *, dry_run: bool) -> "Study | None":
     # Imported in stages, so that a typing mistake is answered before the heavy libraries load.
-    from cgpi_ray.experiment.launch.config import Order
+    from cgpi_ray.experiment.launch.config import LaunchConfig
 
-    order = Order.checked(vars(sweep), budget_name)
+    launch = LaunchConfig.checked(vars(sweep), budget_name)
 
     from cgpi_ray.cli.driver import drive
 
-    return drive(order, dry_run=dry_run)
+    return drive(launch, dry_run=dry_run)

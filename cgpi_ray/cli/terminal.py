@@ -10,9 +10,9 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Table
 from rich.text import Text
 
-from cgpi_ray.execution.queue import Agenda
+from cgpi_ray.execution.queue import WorkQueue
 from cgpi_ray.experiment.estimate import Estimate
-from cgpi_ray.experiment.launch.config import Order
+from cgpi_ray.experiment.launch.config import LaunchConfig
 from cgpi_ray.report.feature_sections import feature_sections
 from cgpi_ray.report.plan import change_line, plan_lines
 from cgpi_ray.report.sections import Section, failures, finding, ranking_section, transfer_section
@@ -32,18 +32,18 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
-def work_done(agenda: Agenda) -> str:
-    (steps, evaluations), (all_steps, all_evaluations) = agenda.left(), agenda.planned
+def work_done(queue: WorkQueue) -> str:
+    (steps, evaluations), (all_steps, all_evaluations) = queue.left(), queue.planned
     return (
         f"{all_steps - steps:,} of {all_steps:,} training steps, {all_evaluations - evaluations:,} of "
         f"{all_evaluations:,} evaluations"
     )
 
 
-def _standing(agenda: Agenda, cores: int, stalls: "list[Stall]") -> tuple[float, str]:
+def _standing(queue: WorkQueue, cores: int, stalls: "list[Stall]") -> tuple[float, str]:
     """The share of this command's work that is done, and a line with the time left."""
-    tally, (steps, evaluations) = agenda.tally, agenda.left()
-    all_steps, all_evaluations = agenda.planned
+    tally, (steps, evaluations) = queue.tally, queue.left()
+    all_steps, all_evaluations = queue.planned
     done = f"trained {1 - steps / all_steps:.0%}, evaluated {all_evaluations - evaluations}/{all_evaluations}"
     spent = tally.training_seconds + tally.evaluation_seconds
     needed = steps * tally.training_seconds / max(tally.steps, 1)
@@ -82,13 +82,13 @@ class Terminal:
         has_path = "/" in line  # paths and links must stay whole, to be clicked
         self._console.print(line, soft_wrap=has_path or not self._console.is_terminal)
 
-    def plan(self, order: Order, agenda: Agenda) -> None:
-        self.say(f"Plan for {order.request.name}: {order.request.budget_name} budget, in {order.folder.path}")
-        for line in plan_lines(order.request):
+    def plan(self, launch: LaunchConfig, queue: WorkQueue) -> None:
+        self.say(f"Plan for {launch.request.name}: {launch.request.budget_name} budget, in {launch.folder.path}")
+        for line in plan_lines(launch.request):
             self.say(f"  {line}")
-        for change in order.identities.changes:
+        for change in launch.identities.changes:
             self.say(f"  {change_line(change)}")
-        self.say(f"  Already done: {work_done(agenda)}")
+        self.say(f"  Already done: {work_done(queue)}")
 
     def estimate(self, cost: Estimate) -> None:
         self.say(
@@ -97,16 +97,16 @@ class Terminal:
         )
 
     @contextmanager
-    def progress(self, folder: Folder, agenda: Agenda) -> Iterator["_Progress"]:
+    def progress(self, folder: Folder, queue: WorkQueue) -> Iterator["_Progress"]:
         columns = BarColumn(bar_width=16), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
         with Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal) as bar:
-            yield _Progress(self, bar, folder, agenda)
+            yield _Progress(self, bar, folder, queue)
 
     def results(self, results: Results) -> None:
         for own in map(results.on, results.envs):
             sections = [ranking_section(own, _RANKS_SHOWN)] * (len(own.ranking) > 1)
-            for arm in own.arms:
-                sections += [transfer_section(own, arm), *feature_sections(own, arm)]
+            for finalist in own.finalists:
+                sections += [transfer_section(own, finalist), *feature_sections(own, finalist)]
             sections[-1].notes.extend([*failures(own)[:_FAILURES_NAMED], f"\n{finding(own)}"])
             self._sections(sections)
 
@@ -126,8 +126,8 @@ class Terminal:
 class _Progress:
     """A bar on a terminal, an occasional line in a log, and the news for `cgpi status`."""
 
-    def __init__(self, terminal: Terminal, bar: Progress, folder: Folder, agenda: Agenda) -> None:
-        self._terminal, self._bar, self._folder, self._agenda = terminal, bar, folder, agenda
+    def __init__(self, terminal: Terminal, bar: Progress, folder: Folder, queue: WorkQueue) -> None:
+        self._terminal, self._bar, self._folder, self._queue = terminal, bar, folder, queue
         self._task = bar.add_task("starting", total=1)
         self._named: set[tuple[str, int, float]] = set()
         self._started = self._shown = self._posted = self._logged = time.monotonic()
@@ -141,7 +141,7 @@ class _Progress:
             if (stall.host, stall.pid, stall.last_step) not in self._named:
                 self._named.add((stall.host, stall.pid, stall.last_step))
                 self._terminal.say(_stall_line(stall))
-        completed, text = _standing(self._agenda, cores, stalls)
+        completed, text = _standing(self._queue, cores, stalls)
         self._bar.update(self._task, completed=completed, description=text)
         if now - self._posted > _POST_SECONDS:
             self._posted = now

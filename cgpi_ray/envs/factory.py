@@ -28,7 +28,7 @@ class _Limit(Settings):
     horizon: Count | None
 
 
-class Maker:
+class EnvFactory:
     """It holds no instance, so it can travel to workers."""
 
     def __init__(self, env: EnvLike) -> None:

@@ -11,14 +11,14 @@ from gymnasium.spaces import Box
 from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
 from cgpi_ray.envs.checks import probing
-from cgpi_ray.envs.checks.rewards import NoFloorError, Watch, given_box, users_lowest
+from cgpi_ray.envs.checks.rewards import NoFloorError, RewardChecker, given_box, users_lowest
 from cgpi_ray.envs.checks.steps import StepChecker
-from cgpi_ray.envs.factory import Maker, layers_of
+from cgpi_ray.envs.factory import EnvFactory, layers_of
 from cgpi_ray.envs.goals import Goals
 from cgpi_ray.envs.observations import Observations
 from cgpi_ray.envs.seeding import borrowed_generators
 from cgpi_ray.envs.spec import EnvLike
-from cgpi_ray.envs.vector import Batch, BuiltIn, GymnasiumBatch, WatchedBatch
+from cgpi_ray.envs.vector import BuiltIn, GymnasiumVectorEnv, ReplayedVectorEnv, VectorEnv
 from cgpi_ray.errors import MisbehaviourError, UsageError, described
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 from cgpi_ray.usercode.identity.format1 import format1_digest
@@ -27,11 +27,11 @@ _FINGERPRINT_STEPS, _FINGERPRINT_FRAMES = 1000, 100
 _INSTANCES, _ENGINES = 160, 2
 
 
-class Environment:
+class EnvInfo:
     """What a first instance showed. It holds none, so it can travel to workers."""
 
     def __init__(self, env: EnvLike) -> None:
-        self.make = Maker(env)
+        self.make = EnvFactory(env)
         try:
             with borrowed_generators(), ExitStack() as instances:
                 self._read(self.make.fit(self.make()), instances)
@@ -96,10 +96,10 @@ class Environment:
         assert isinstance(core, BuiltIn)
         return core
 
-    def batch(self) -> Batch:
+    def batch(self) -> VectorEnv:
         if self._native:
             return self._built_in().batch()
-        return (WatchedBatch if self.is_doubted else GymnasiumBatch)(self.make, self.checker)
+        return (ReplayedVectorEnv if self.is_doubted else GymnasiumVectorEnv)(self.make, self.checker)
 
     @property
     def is_doubted(self) -> bool:
@@ -120,9 +120,9 @@ class Environment:
         except NoFloorError:
             return None
 
-    def watch(self, sources: np.ndarray, lowest_rewards: np.ndarray | None) -> Watch | None:
+    def watch(self, sources: np.ndarray, lowest_rewards: np.ndarray | None) -> RewardChecker | None:
         """None where there is nothing to doubt. A learned reward below its floor is counted in training instead."""
-        return None if self.goals or self._has_own_floors else Watch(self.name, sources, lowest_rewards)
+        return None if self.goals or self._has_own_floors else RewardChecker(self.name, sources, lowest_rewards)
 
     def require_ending(self) -> None:
         if not self.horizon:

@@ -12,7 +12,7 @@ from cgpi_ray.envs.seeding import global_state
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 
 
-class Batch:
+class VectorEnv:
     """The arrays that a batch returns are valid until its next call."""
 
     goals: np.ndarray | None = None
@@ -40,7 +40,7 @@ class BuiltIn(gymnasium.Env[np.ndarray, Any]):
     chosen: Hyperparameters
     reward_space: gymnasium.spaces.Box
 
-    def batch(self) -> Batch:
+    def batch(self) -> VectorEnv:
         raise NotImplementedError
 
     def lowest_rewards(self, sources: np.ndarray) -> np.ndarray:
@@ -53,7 +53,7 @@ def require_action(action: int, actions: int) -> None:
         raise ValueError(f"action must be from 0 to {actions - 1}; got {action}")
 
 
-class GymnasiumBatch(Batch):
+class GymnasiumVectorEnv(VectorEnv):
     """Adapts any Gymnasium environment, with one instance an episode. A scalar reward comes as φ (N, 1)."""
 
     def __init__(self, make: Callable[[], gymnasium.Env], checker: StepChecker) -> None:
@@ -82,7 +82,7 @@ class GymnasiumBatch(Batch):
             env.close()
 
 
-class WatchedBatch(GymnasiumBatch):
+class ReplayedVectorEnv(GymnasiumVectorEnv):
     """For instances that may share state where a short probe does not reach."""
 
     def reset(self, seeds: Sequence[int]) -> np.ndarray:

@@ -22,7 +22,7 @@ from cgpi_ray.algorithms.networks.choice import (
 from cgpi_ray.algorithms.networks.feature_network import FeatureNetwork
 from cgpi_ray.algorithms.networks.model import Weights, prefixed
 from cgpi_ray.algorithms.networks.modules import SIZES, arrays_of, loaded, module_weights, tensors_of
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.envs.observations import PREFIX, encode, leaves_of, stored_encoding
 from cgpi_ray.envs.spec import Env, EnvLike
 from cgpi_ray.envs.tasks import Tasks, source_tasks
@@ -120,7 +120,7 @@ def train(
     `sources` defaults to the one-hot vectors, and the hyperparameters to the paper's choice for the environment.
     """
     budget, network = Training.checked(steps=steps, seed=seed), users_network(network)
-    environment = Environment(Env(env, **owned_by("env", hyperparameters)))
+    environment = EnvInfo(Env(env, **owned_by("env", hyperparameters)))
     own: Mapping[str, Any] = {
         name: value for name, value in hyperparameters.items() if not name.startswith(("env.", "network."))
     }

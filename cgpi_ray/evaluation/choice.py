@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from cgpi_ray.errors import UsageError, unknown
-from cgpi_ray.evaluation.methods import METHODS, RANDOM, REFERENCES, THE_SIX, Method
+from cgpi_ray.evaluation.methods import METHODS, PAPER_METHODS, RANDOM, REFERENCES, Method
 from cgpi_ray.paths import metric_name
 from cgpi_ray.settings.space import Space, grid, label
 from cgpi_ray.usercode.lookup import find
@@ -52,7 +52,7 @@ class Rule(partial):
 def added_methods(chosen: Mapping[str, Method]) -> dict[str, Method]:
     """Those to report beside the six, which are always played because they set the scale. The order is fixed."""
     order = [*METHODS, *sorted(chosen.keys() - _BUILT_IN.keys()), *REFERENCES]
-    return {name: chosen[name] for name in order if name in chosen and name not in THE_SIX}
+    return {name: chosen[name] for name in order if name in chosen and name not in PAPER_METHODS}
 
 
 def chosen_references(given: str | Iterable[str]) -> dict[str, Method]:
@@ -65,7 +65,7 @@ def chosen_references(given: str | Iterable[str]) -> dict[str, Method]:
 
 def playable(given: Methods | None, known: Mapping[str, Method] | None = None) -> dict[str, Method]:
     """For one agent on its own. The default is the six."""
-    table = chosen_methods(THE_SIX if given is None else given, known=known)
+    table = chosen_methods(PAPER_METHODS if given is None else given, known=known)
     if not table:
         raise UsageError(f"methods is empty; choose from {', '.join(METHODS)}")
     if table.keys() & REFERENCES.keys() - {RANDOM}:

@@ -6,14 +6,14 @@ from typing import Any
 import pandas as pd
 import torch
 
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.envs.spec import EnvLike
 from cgpi_ray.envs.tasks import Tasks, source_tasks, target_tasks
 from cgpi_ray.errors import UsageError
 from cgpi_ray.evaluation.agent import Agent
 from cgpi_ray.evaluation.choice import Methods, playable
 from cgpi_ray.evaluation.predictors import Predictor, predictor_of
-from cgpi_ray.evaluation.rollouts import Player
+from cgpi_ray.evaluation.rollouts import Evaluator
 from cgpi_ray.evaluation.torch_predictors import TorchPredictor
 from cgpi_ray.settings.budget import Playing, require_table_fits
 
@@ -36,7 +36,7 @@ def evaluate(
     chosen, count = playable(methods), Playing.checked(episodes=episodes).episodes
     if not callable(psi):
         raise UsageError(f"psi must be an agent or a function of (obs, z); got {type(psi).__name__}")
-    environment = Environment(env)
+    environment = EnvInfo(env)
     tasks = target_tasks(targets, environment.d, environment.goals)
     require_table_fits(len(chosen) * len(tasks) * count)
     settings = environment.defaults
@@ -51,10 +51,10 @@ def evaluate(
     bounded = any(method.upper for method in chosen.values())
     lowest = (environment.lowest_rewards if bounded else environment.known_lowest_rewards)(known)
     environment.require_ending()
-    return Player(predict, environment, known, lowest, discount).returns(chosen, tasks, count)
+    return Evaluator(predict, environment, known, lowest, discount).returns(chosen, tasks, count)
 
 
-def _require_fit(agent: Agent, env: Environment) -> None:
+def _require_fit(agent: Agent, env: EnvInfo) -> None:
     has, needs = (agent.obs_size, agent.actions, agent.sources.shape[1]), (env.observations.size, env.actions, env.d)
     if has != needs:
         raise UsageError(f"psi was trained for (observations, actions, d) = {has}; env {env.name} has {needs}")

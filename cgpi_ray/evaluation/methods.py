@@ -44,19 +44,19 @@ METHODS = {
     "CGPI-T-upper": Method(sources=False, target=True, upper=True),
     "CGPI-blend": Method(sources=False, target=True, lower=True, upper=True, blend=True),
 }
-THE_SIX = tuple(METHODS)[:6]
+PAPER_METHODS = tuple(METHODS)[:6]
 """The paper's."""
 
 RANDOM, SPECIALIST = "random", "specialist"
 REFERENCES = {RANDOM: Method(sources=False, target=False), SPECIALIST: METHODS["GPI-T"]}
 """With no policy in its set, a method plays at random. A specialist is GPI-T on an agent trained for the target."""
 
-SHARES = ("action_change", "lower_bounded", "upper_bounded", "tied", "no_upper_bound")
+DIAGNOSTICS = ("action_change", "lower_bounded", "upper_bounded", "tied", "no_upper_bound")
 
 
 def decide(name: str, method: Method, values: "Values") -> tuple[np.ndarray, np.ndarray]:
-    """The actions (N,) and this step's `SHARES` (N, 5)."""
-    shares = np.zeros((len(values.target), len(SHARES)))
+    """The actions (N,) and this step's `DIAGNOSTICS` (N, 5)."""
+    shares = np.zeros((len(values.target), len(DIAGNOSTICS)))
     if method.rule:
         unchanged = values.q.argmax(axis=1)
         scores = users_scores(name, method.rule, values)

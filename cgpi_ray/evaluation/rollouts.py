@@ -11,12 +11,12 @@ import pandas as pd
 from cgpi_ray.algorithms.randomness import Stream, generator
 from cgpi_ray.core.gpi import Bounds, value_floors
 from cgpi_ray.envs.checks.probing import MAX_EPISODE_STEPS
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.envs.seeding import borrowed_generators
 from cgpi_ray.envs.tasks import task_columns
-from cgpi_ray.envs.vector import Batch
+from cgpi_ray.envs.vector import VectorEnv
 from cgpi_ray.errors import UsageError
-from cgpi_ray.evaluation.methods import METHODS, SHARES, Method, decide
+from cgpi_ray.evaluation.methods import DIAGNOSTICS, METHODS, Method, decide
 from cgpi_ray.evaluation.predictors import Predictor
 from cgpi_ray.evaluation.values import Values
 from cgpi_ray.heartbeat import HEARTBEAT
@@ -33,13 +33,13 @@ class NotFiniteError(UsageError):
     """ψ held NaN or infinity."""
 
 
-class Player:
+class Evaluator:
     """Plays one agent. Without `lowest_rewards`, the upper bound is an error. `seed` is for random play."""
 
     def __init__(
         self,
         predict: Predictor,
-        env: Environment,
+        env: EnvInfo,
         sources: np.ndarray,
         lowest_rewards: np.ndarray | None,
         gamma: float,
@@ -71,7 +71,7 @@ class Player:
                         {"method": name}
                         | dict(zip(task_columns(self._env.d), tasks.T, strict=True))
                         | {"episode": seeds, "episode_return": returns}
-                        | dict(zip(SHARES, own_shares.T, strict=True))
+                        | dict(zip(DIAGNOSTICS, own_shares.T, strict=True))
                     )
         return pd.concat([frames[name] for name in methods], ignore_index=True)
 
@@ -91,12 +91,12 @@ class Player:
         return returns.reshape(-1, episodes).mean(axis=1).tolist()
 
     @contextmanager
-    def _batch(self) -> Iterator[Batch]:
+    def _batch(self) -> Iterator[VectorEnv]:
         with borrowed_generators(), closing(self._env.batch()) as batch:
             yield batch
 
     def _stream(
-        self, batch: Batch, methods: dict[str, Method], tasks: np.ndarray, seeds: np.ndarray
+        self, batch: VectorEnv, methods: dict[str, Method], tasks: np.ndarray, seeds: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Returns (episodes,) and shares (methods, episodes, 5). The working memory is one batch's."""
         size = int(np.clip(_BATCH_ROWS // (len(self._sources) + 1), 1, self._env.instances))
@@ -113,13 +113,13 @@ class Player:
         return np.concatenate(returns), np.concatenate(shares, axis=1)
 
     def _play(
-        self, batch: Batch, methods: dict[str, Method], tasks: np.ndarray, seeds: np.ndarray
+        self, batch: VectorEnv, methods: dict[str, Method], tasks: np.ndarray, seeds: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Plays methods that act alike once, and counts the shares of each."""
         policy, count = self._policy(methods, tasks, seeds), len(tasks)
         batch.goals, weights = (tasks, np.ones((count, 1))) if self._env.goals else (None, tasks)
         features, lengths = np.zeros(weights.shape), np.zeros(count)
-        shares, actions = np.zeros((len(methods), count, len(SHARES))), np.zeros(count, np.int64)
+        shares, actions = np.zeros((len(methods), count, len(DIAGNOSTICS))), np.zeros(count, np.int64)
         obs = batch.reset(seeds.tolist())
         playing: slice | np.ndarray = slice(None)
         for _ in range(self._env.horizon or MAX_EPISODE_STEPS):
@@ -181,6 +181,6 @@ class Player:
 
         def policy(obs: np.ndarray, playing: slice | np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
             actions = np.array([rng.integers(self._env.actions) for rng in generators[playing]])
-            return actions, [np.zeros((len(actions), len(SHARES)))]
+            return actions, [np.zeros((len(actions), len(DIAGNOSTICS)))]
 
         return policy

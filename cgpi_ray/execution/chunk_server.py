@@ -25,7 +25,7 @@ def _read(name: str, path: Path) -> Any:
     return ray.get(ray.get_actor(name).read.remote(path))
 
 
-class Depot:
+class ChunkServer:
     """An actor beside the driver, started when it is first needed."""
 
     def __init__(self, study: Path) -> None:

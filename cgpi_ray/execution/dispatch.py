@@ -10,17 +10,16 @@ from unittest.mock import patch
 
 import ray
 from ray import tune
-from ray.tune.experiment import Trial
 
-from cgpi_ray.execution.chunk_server import Depot
+from cgpi_ray.execution.chunk_server import ChunkServer
 from cgpi_ray.execution.cluster.capacity import capacity, has_gpus
 from cgpi_ray.execution.cluster.stalls import Stall, StallWatch
 from cgpi_ray.execution.crashes import Crash
 from cgpi_ray.execution.pool import EvaluationPool
-from cgpi_ray.execution.queue import Agenda, Goal
-from cgpi_ray.execution.trainable import UsfaTrainable
-from cgpi_ray.execution.work import Job, Parcel
-from cgpi_ray.experiment.launch.config import Order
+from cgpi_ray.execution.queue import WorkItem, WorkQueue
+from cgpi_ray.execution.trainable import AgentTrainable
+from cgpi_ray.execution.work import Job, TrainResult
+from cgpi_ray.experiment.launch.config import LaunchConfig
 
 _CORES_PER_EVALUATOR, _REPORTS_A_SECOND = 4, 20
 _POLL_SECONDS, _RECOUNT_SECONDS = 0.1, 2.0
@@ -35,35 +34,35 @@ _TUNE_SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints a banner even at verbose=0
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
-    # `Cores` limits the trials; Tune's default would start them one at a time.
+    # `CoreAllocator` limits the trials; Tune's default would start them one at a time.
     "TUNE_MAX_PENDING_TRIALS_PG": "10000",
 }
 
 
-class Cores:
+class CoreAllocator:
     """Shares this sweep's cores between trials and evaluations."""
 
     def __init__(
         self,
-        order: Order,
-        agenda: Agenda,
+        launch: LaunchConfig,
+        queue: WorkQueue,
         pool: EvaluationPool,
-        depot: Depot,
+        chunk_server: ChunkServer,
         show: Show,
         joined: bool,
     ) -> None:
-        self._order, self._agenda, self._pool, self._show, self._joined = order, agenda, pool, show, joined
-        self._depot, self.needs = depot, {"memory": order.trial_bytes} if order.trial_bytes else {}
-        if order.machines.gpu_share and has_gpus(joined=joined):
-            self.needs["GPU"] = order.machines.gpu_share
-        self.needs |= {**order.machines.resources, "CPU": 1.0}
-        self._trials: dict[str, tuple[Goal, Job]] = {}
+        self._launch, self._queue, self._pool, self._show, self._joined = launch, queue, pool, show, joined
+        self._chunk_server, self.needs = chunk_server, {"memory": launch.trial_bytes} if launch.trial_bytes else {}
+        if launch.machines.gpu_share and has_gpus(joined=joined):
+            self.needs["GPU"] = launch.machines.gpu_share
+        self.needs |= {**launch.machines.resources, "CPU": 1.0}
+        self._trials: dict[str, tuple[WorkItem, Job]] = {}
         self._heard: dict[str, float] = {}
         self._stall_watch = StallWatch()
         self._recount()
 
     def _recount(self) -> None:
-        wanted = len(self._trials) + self._pool.busy + len(self._agenda.to_train) + len(self._agenda.to_evaluate)
+        wanted = len(self._trials) + self._pool.busy + len(self._queue.to_train) + len(self._queue.to_evaluate)
         self._capacity, self._counted = capacity(self.needs, wanted, joined=self._joined), time.monotonic()
 
     def tend(self, wait: float = 0) -> None:
@@ -71,7 +70,7 @@ class Cores:
             self._recount()
         self._pool.collect(wait)
         cores, trials, growth = self._capacity
-        free, waiting = cores - len(self._trials), min(len(self._agenda.to_train), trials - len(self._trials))
+        free, waiting = cores - len(self._trials), min(len(self._queue.to_train), trials - len(self._trials))
         # While training waits, evaluation gets a share of the cores; otherwise it gets all that are free.
         share = max(1, cores // _CORES_PER_EVALUATOR, free - max(waiting, 0))
         self._pool.fill(share if growth else min(free, share))
@@ -87,42 +86,42 @@ class Cores:
     def next_job(self, trial_id: str) -> Job | None:
         self.tend()
         # With no trial alive, Tune would sleep a second between asking, so the waiting is done here.
-        while not self._trials and self._agenda.to_train and not self._has_room():
+        while not self._trials and self._queue.to_train and not self._has_room():
             self.tend(_POLL_SECONDS)
-        if not self._agenda.to_train or not self._has_room():
+        if not self._queue.to_train or not self._has_room():
             return None
-        goal = self._agenda.to_train.popleft()
-        job = self._agenda.job(goal, self._order.machines.checkpoint_seconds)
+        item = self._queue.to_train.popleft()
+        job = self._queue.job(item, self._launch.machines.checkpoint_seconds)
         if job.checkpoint and job.chunk_folder.is_dir():
-            job.read = self._depot.reader()
+            job.read = self._chunk_server.reader()
         # On a large cluster, trials report less often, down to once a checkpoint, so that one driver keeps up.
         job.report_seconds = max(1, min(self._capacity.cores / _REPORTS_A_SECOND, job.checkpoint_seconds))
-        self._trials[trial_id], self._heard[trial_id] = (goal, job), time.monotonic()
+        self._trials[trial_id], self._heard[trial_id] = (item, job), time.monotonic()
         return job
 
-    def receive(self, trial_id: str, parcel: Parcel) -> None:
+    def receive(self, trial_id: str, result: TrainResult) -> None:
         if trial_id in self._trials:
-            goal, job = self._trials.pop(trial_id) if parcel.last else self._trials[trial_id]
+            item, job = self._trials.pop(trial_id) if result.last else self._trials[trial_id]
             job.checkpoint, self._heard[trial_id] = None, time.monotonic()
-            if parcel.last:
+            if result.last:
                 del self._heard[trial_id]
-            self._agenda.receive(goal, parcel)
+            self._queue.receive(item, result)
 
 
-class _AgendaSearcher(tune.search.Searcher):
-    def __init__(self, agenda: Agenda, cores: Cores) -> None:
+class _QueueSearcher(tune.search.Searcher):
+    def __init__(self, queue: WorkQueue, cores: CoreAllocator) -> None:
         super().__init__()
-        self._agenda, self._cores = agenda, cores
+        self._queue, self._cores = queue, cores
 
     def suggest(self, trial_id: str) -> Any:
-        if self._agenda.training_is_over:
+        if self._queue.training_is_over:
             return self.FINISHED
         job = self._cores.next_job(trial_id)
         return job and {"job": job}
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
         if error:
-            self._cores.receive(trial_id, Parcel(crash=Crash("its worker died"), last=True))
+            self._cores.receive(trial_id, TrainResult(crash=Crash("its worker died"), last=True))
 
     def save_to_dir(self, checkpoint_dir: str, session_str: str = "default") -> None:
         """The agenda is rebuilt from the study folder, never from Tune's state."""
@@ -132,34 +131,34 @@ class _AgendaSearcher(tune.search.Searcher):
 
 
 class _Receiver(tune.Callback):
-    def __init__(self, cores: Cores) -> None:
+    def __init__(self, cores: CoreAllocator) -> None:
         self._cores = cores
 
-    def on_trial_result(self, iteration: int, trials: list[Trial], trial: Trial, result: dict, **info: Any) -> None:
-        self._cores.receive(trial.trial_id, result.pop("parcel"))
+    def on_trial_result(self, iteration: int, trials: list[Any], trial: Any, result: dict, **info: Any) -> None:
+        self._cores.receive(trial.trial_id, result.pop("train_result"))
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
 
 
-def work_through(order: Order, agenda: Agenda, show: Show, *, joined: bool) -> None:
+def work_through(launch: LaunchConfig, queue: WorkQueue, show: Show, *, joined: bool) -> None:
     """Returns once all is trained and evaluated."""
-    shipment = ray.put(order.shipment)
-    with closing(EvaluationPool(agenda, shipment)) as pool, closing(Depot(order.folder.path)) as depot:
-        cores = Cores(order, agenda, pool, depot, show, joined)
-        if not agenda.training_is_over:
-            _run_trials(agenda, cores, shipment)
-        while not agenda.is_over:
+    bundle = ray.put(launch.bundle)
+    with closing(EvaluationPool(queue, bundle)) as pool, closing(ChunkServer(launch.folder.path)) as chunk_server:
+        cores = CoreAllocator(launch, queue, pool, chunk_server, show, joined)
+        if not queue.training_is_over:
+            _run_trials(queue, cores, bundle)
+        while not queue.is_over:
             cores.tend(_POLL_SECONDS)
 
 
-def _run_trials(agenda: Agenda, cores: Cores, shipment: ray.ObjectRef) -> None:
+def _run_trials(queue: WorkQueue, cores: CoreAllocator, bundle: ray.ObjectRef) -> None:
     with tempfile.TemporaryDirectory(prefix="cgpi-tune-") as scratch, patch.dict(os.environ, _TUNE_SETTINGS):
         try:
             tune.run(
-                tune.with_parameters(UsfaTrainable, shipment=(shipment,)),
+                tune.with_parameters(AgentTrainable, bundle=(bundle,)),
                 name="cgpi",
-                search_alg=_AgendaSearcher(agenda, cores),
+                search_alg=_QueueSearcher(queue, cores),
                 num_samples=-1,
                 resources_per_trial=tune.PlacementGroupFactory([cores.needs]),
                 reuse_actors=True,

@@ -4,10 +4,10 @@ from itertools import islice
 
 import numpy as np
 
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.envs.seeding import borrowed_generators
 from cgpi_ray.evaluation.methods import METHODS
-from cgpi_ray.evaluation.rollouts import Player
+from cgpi_ray.evaluation.rollouts import Evaluator
 from cgpi_ray.study.records import Episode
 
 _TASKS_OF_EACH_KIND, _MOST_STEPS = 3, 500
@@ -22,11 +22,13 @@ def witness_tasks(sources: list[list[float]], targets: list[list[float]]) -> lis
     ]
 
 
-def witness_episodes(player: Player, env: Environment, tasks: list[list[float]]) -> list[Episode]:
+def witness_episodes(evaluator: Evaluator, env: EnvInfo, tasks: list[list[float]]) -> list[Episode]:
     episodes = []
     for task in tasks:
         with borrowed_generators(), env.make() as world:
-            steps = list(islice(player.episode(world, "GPI-ST", METHODS["GPI-ST"], np.array(task), 0), _MOST_STEPS + 1))
+            steps = list(
+                islice(evaluator.episode(world, "GPI-ST", METHODS["GPI-ST"], np.array(task), 0), _MOST_STEPS + 1)
+            )
         actions = [action for action, _ in steps[1:]]
         digest = env.episode_digest(task, actions)
         episodes.append(Episode(task=task, actions=actions, digest=digest, episode_return=steps[-1][1]))

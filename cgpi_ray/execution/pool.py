@@ -8,31 +8,31 @@ from ray.exceptions import RayError
 
 from cgpi_ray.execution.cluster.stalls import showing_life
 from cgpi_ray.execution.crashes import Crash
-from cgpi_ray.execution.queue import Agenda, Goal
+from cgpi_ray.execution.queue import WorkItem, WorkQueue
 from cgpi_ray.execution.work import EvaluationJob, EvaluationResult, play_targets
-from cgpi_ray.experiment.launch.bundle import Shipment
+from cgpi_ray.experiment.launch.bundle import CodeBundle
 
 
-# It reserves no CPU, since an idle actor that did could starve Tune for ever. `Cores` does the counting instead.
+# It reserves no CPU, since an idle actor that did could starve Tune for ever. `CoreAllocator` counts instead.
 @ray.remote(num_cpus=0, scheduling_strategy="SPREAD")
-class Evaluator:
-    def __init__(self, shipment: Shipment) -> None:
-        self._shipment = shipment
+class EvaluationActor:
+    def __init__(self, bundle: CodeBundle) -> None:
+        self._bundle = bundle
 
     def play(self, job: EvaluationJob) -> EvaluationResult | Crash:
         try:
             with showing_life(f"the evaluation of {job.label}"):
-                self._shipment.install()
-                return play_targets(job, self._shipment)
+                self._bundle.install()
+                return play_targets(job, self._bundle)
         except Exception as error:
             return Crash.of(error)
 
 
 class EvaluationPool:
-    def __init__(self, agenda: Agenda, shipment: ray.ObjectRef) -> None:
-        self._agenda, self._shipment = agenda, shipment
+    def __init__(self, queue: WorkQueue, bundle: ray.ObjectRef) -> None:
+        self._queue, self._bundle = queue, bundle
         self._idle: list[Any] = []
-        self._busy: dict[ray.ObjectRef, tuple[Any, Goal, float]] = {}
+        self._busy: dict[ray.ObjectRef, tuple[Any, WorkItem, float]] = {}
 
     @property
     def started(self) -> list[float]:
@@ -45,15 +45,15 @@ class EvaluationPool:
 
     def fill(self, size: int) -> None:
         """Starts waiting evaluations until `size` are running."""
-        while self._agenda.to_evaluate and self.busy < size:
-            goal = self._agenda.to_evaluate.popleft()
-            actor = self._idle.pop() if self._idle else Evaluator.remote(self._shipment)  # type: ignore[attr-defined]
-            self._busy[actor.play.remote(self._agenda.evaluation_job(goal))] = actor, goal, time.monotonic()
+        while self._queue.to_evaluate and self.busy < size:
+            item = self._queue.to_evaluate.popleft()
+            actor = self._idle.pop() if self._idle else EvaluationActor.remote(self._bundle)  # type: ignore[attr-defined]
+            self._busy[actor.play.remote(self._queue.evaluation_job(item))] = actor, item, time.monotonic()
 
     def collect(self, timeout: float) -> None:
         """Files the evaluations that have ended, waiting up to `timeout` seconds for the first."""
         while self._busy and (ready := ray.wait(list(self._busy), timeout=timeout)[0]):
-            actor, goal, _ = self._busy.pop(ready[0])
+            actor, item, _ = self._busy.pop(ready[0])
             timeout = 0
             try:
                 answer = ray.get(ready[0])
@@ -62,9 +62,9 @@ class EvaluationPool:
                 answer = Crash(f"its worker died ({type(error).__name__})")
                 self._idle.clear()  # they may have shared its node, and each would cost the agent an attempt
             if isinstance(answer, Crash):
-                self._agenda.evaluation_crashed(goal, answer)
+                self._queue.evaluation_crashed(item, answer)
             else:
-                self._agenda.receive_returns(goal, answer)
+                self._queue.receive_returns(item, answer)
 
     def close(self) -> None:
         for actor in self._idle + [actor for actor, *_ in self._busy.values()]:

@@ -16,10 +16,10 @@ from cgpi_ray.algorithms.networks.model import Weights
 from cgpi_ray.algorithms.randomness import BLOCK_STEPS
 from cgpi_ray.evaluation.methods import METHODS
 from cgpi_ray.evaluation.predictors import predictor_of
-from cgpi_ray.evaluation.rollouts import NotFiniteError, Player
+from cgpi_ray.evaluation.rollouts import Evaluator, NotFiniteError
 from cgpi_ray.execution.crashes import Crash
 from cgpi_ray.execution.episodes import witness_episodes
-from cgpi_ray.experiment.launch.bundle import Kit, Shipment
+from cgpi_ray.experiment.launch.bundle import CodeBundle, UserCode
 from cgpi_ray.settings.schedule import curve_steps, keeps_weights
 from cgpi_ray.study import chunks
 from cgpi_ray.study.files import pack, unpack
@@ -34,7 +34,7 @@ class Job:
     """Train `run` up to `until`, from `checkpoint` or else from the start."""
 
     label: str
-    problem: str
+    arm: str
     run: Run
     until: int
     checkpoint: bytes | None
@@ -54,7 +54,7 @@ class Job:
 
 
 @dataclass(repr=False)
-class Parcel:
+class TrainResult:
     """What a trainer has made since its last report."""
 
     step: int = 0
@@ -72,22 +72,22 @@ class Parcel:
 
 
 class Trainer:
-    def __init__(self, job: Job, shipment: Shipment, *, gpu: bool = False) -> None:
-        self._job, self._shipment, self._files = job, shipment, NO_FILES
-        with shipment.watching():
+    def __init__(self, job: Job, bundle: CodeBundle, *, gpu: bool = False) -> None:
+        self._job, self._bundle, self._files = job, bundle, NO_FILES
+        with bundle.watching():
             self._start(job, gpu)
 
     def _start(self, job: Job, gpu: bool) -> None:
-        self._kit = kit = self._shipment.open(job.problem)
+        self._user_code = user_code = self._bundle.open(job.arm)
         run = job.run
         self.learner = Learner(
-            kit.env,
+            user_code.env,
             np.array(run.sources),
             run.hyperparameters,
             seed=run.seed,
             fork=run.fork,
             lowest_rewards=None if job.lowest_rewards is None else np.array(job.lowest_rewards),
-            network=configured(run.network, kit.network, run.hyperparameters),
+            network=configured(run.network, user_code.network, run.hyperparameters),
             device=_device(gpu),
         )
         self._chunks: dict[int, str] = {}
@@ -100,66 +100,66 @@ class Trainer:
         self._stops = [step for step in reversed(curve_steps(job.until)) if step >= self.learner.steps]
         self._checkpointed = time.monotonic()
 
-    def advance(self) -> Parcel:
+    def advance(self) -> TrainResult:
         """Works until the next report is due."""
-        with self._shipment.watching():
-            parcel = self._train()
-        if (files := self._shipment.file_watch.use()) != self._files:
-            parcel.files = self._files = files
-        return parcel
+        with self._bundle.watching():
+            result = self._train()
+        if (files := self._bundle.file_watch.use()) != self._files:
+            result.files = self._files = files
+        return result
 
-    def _train(self) -> Parcel:
-        learner, parcel, started = self.learner, Parcel(), time.monotonic()
+    def _train(self) -> TrainResult:
+        learner, result, started = self.learner, TrainResult(), time.monotonic()
         try:
             while self._stops and time.monotonic() - started < self._job.report_seconds:
                 learner.train_until(min(self._stops[-1], (learner.steps // BLOCK_STEPS + 1) * BLOCK_STEPS))
-                self._seal_chunks(parcel)
+                self._seal_chunks(result)
                 if learner.steps == self._stops[-1]:
-                    self._measure(parcel, self._stops.pop())
+                    self._measure(result, self._stops.pop())
         except (DivergedError, NotFiniteError):
-            parcel.diverged = learner.steps
-        parcel.step, parcel.last = learner.steps, bool(parcel.diverged or not self._stops)
+            result.diverged = learner.steps
+        result.step, result.last = learner.steps, bool(result.diverged or not self._stops)
         due = time.monotonic() - self._checkpointed >= self._job.checkpoint_seconds
-        if (parcel.last or due) and not parcel.diverged:
-            parcel.checkpoint = pack(learner.state() | chunks.as_list(self._chunks.values()))
-            self._witness(parcel)
+        if (result.last or due) and not result.diverged:
+            result.checkpoint = pack(learner.state() | chunks.as_list(self._chunks.values()))
+            self._witness(result)
             self._checkpointed = time.monotonic()
-        parcel.seconds = time.monotonic() - started
-        return parcel
+        result.seconds = time.monotonic() - started
+        return result
 
-    def _seal_chunks(self, parcel: Parcel) -> None:
+    def _seal_chunks(self, result: TrainResult) -> None:
         replay = self.learner.replay
         live = replay.live_chunks()
         self._chunks = {index: name for index, name in self._chunks.items() if index in live}
         for index in live[len(self._chunks) :]:
             data = chunks.sealed(replay.chunk(index))
             self._chunks[index] = name = chunks.chunk_name(index, data)
-            parcel.chunks[name] = data
+            result.chunks[name] = data
 
     @contextmanager
-    def _playing(self, weights: Weights) -> Iterator[Player]:
-        yield player_of(self._kit, self._job.run, [weights], self._job.lowest_rewards)
-        if self._kit.env.is_doubted:  # the instances just played may share state with the one that trains
+    def _playing(self, weights: Weights) -> Iterator[Evaluator]:
+        yield evaluator_of(self._user_code, self._job.run, [weights], self._job.lowest_rewards)
+        if self._user_code.env.is_doubted:  # the instances just played may share state with the one that trains
             self.learner.replay_episode(self.learner.episode.number, self.learner.episode.actions)
 
-    def _witness(self, parcel: Parcel) -> None:
-        if self._kit.env.is_doubted and parcel.step >= self._job.witness_from:
-            with self._playing(self.learner.weights()) as player, suppress(NotFiniteError):
-                parcel.episodes = witness_episodes(player, self._kit.env, self._job.witness_tasks)
-            self._job.witness_from = min(2 * parcel.step, self._job.until)
+    def _witness(self, result: TrainResult) -> None:
+        if self._user_code.env.is_doubted and result.step >= self._job.witness_from:
+            with self._playing(self.learner.weights()) as evaluator, suppress(NotFiniteError):
+                result.episodes = witness_episodes(evaluator, self._user_code.env, self._job.witness_tasks)
+            self._job.witness_from = min(2 * result.step, self._job.until)
 
-    def _measure(self, parcel: Parcel, step: int) -> None:
+    def _measure(self, result: TrainResult, step: int) -> None:
         learner, weights = self.learner, self.learner.weights()
-        with self._playing(weights) as player:
-            returns = player.source_returns()
-        parcel.curve[step] = {
+        with self._playing(weights) as evaluator:
+            returns = evaluator.source_returns()
+        result.curve[step] = {
             "source_returns": returns,
             "updates": learner.updates,
             "total_loss": learner.total_loss,
             **learner.model.diagnostics(),
         }
         if keeps_weights(step) or step == self._job.until:
-            parcel.weights[step] = pack(weights)
+            result.weights[step] = pack(weights)
 
 
 def _device(gpu: bool) -> str:
@@ -172,7 +172,7 @@ def _device(gpu: bool) -> str:
 
 class EvaluationJob(NamedTuple):
     label: str
-    problem: str
+    arm: str
     run: Run
     weights: list[Weights]
     methods: tuple[str, ...]
@@ -188,18 +188,20 @@ class EvaluationResult(NamedTuple):
     files: FileUse
 
 
-def play_targets(job: EvaluationJob, shipment: Shipment) -> EvaluationResult:
-    with shipment.watching():
-        kit, started = shipment.open(job.problem), time.monotonic()
-        table = METHODS | dict(kit.methods)
-        returns = player_of(kit, job.run, job.weights, job.lowest_rewards).returns(
+def play_targets(job: EvaluationJob, bundle: CodeBundle) -> EvaluationResult:
+    with bundle.watching():
+        user_code, started = bundle.open(job.arm), time.monotonic()
+        table = METHODS | dict(user_code.methods)
+        returns = evaluator_of(user_code, job.run, job.weights, job.lowest_rewards).returns(
             {name: table[name] for name in job.methods}, np.array(job.targets), job.episodes
         )
-    return EvaluationResult(returns, time.monotonic() - started, software(), shipment.file_watch.use())
+    return EvaluationResult(returns, time.monotonic() - started, software(), bundle.file_watch.use())
 
 
-def player_of(kit: Kit, run: Run, weights: list[Weights], lowest_rewards: list[float] | None) -> Player:
+def evaluator_of(
+    user_code: UserCode, run: Run, weights: list[Weights], lowest_rewards: list[float] | None
+) -> Evaluator:
     """The agent's own weights come last, after any that CGPI-blend averages with them."""
-    predict = predictor_of(weights[-1], configured(run.network, kit.network, run.hyperparameters), weights[:-1])
+    predict = predictor_of(weights[-1], configured(run.network, user_code.network, run.hyperparameters), weights[:-1])
     lowest = None if lowest_rewards is None else np.array(lowest_rewards)
-    return Player(predict, kit.env, np.array(run.sources), lowest, run.hyperparameters.gamma, run.seed)
+    return Evaluator(predict, user_code.env, np.array(run.sources), lowest, run.hyperparameters.gamma, run.seed)

@@ -13,18 +13,18 @@ import psutil
 from cgpi_ray.algorithms.learner import Learner
 from cgpi_ray.algorithms.networks.choice import configured
 from cgpi_ray.evaluation.choice import playable
-from cgpi_ray.evaluation.methods import THE_SIX
+from cgpi_ray.evaluation.methods import PAPER_METHODS
 from cgpi_ray.evaluation.predictors import predictor_of
-from cgpi_ray.evaluation.rollouts import Player
-from cgpi_ray.experiment.launch.bundle import Kit
-from cgpi_ray.experiment.launch.config import Order
+from cgpi_ray.evaluation.rollouts import Evaluator
+from cgpi_ray.experiment.launch.bundle import UserCode
+from cgpi_ray.experiment.launch.config import LaunchConfig
 from cgpi_ray.experiment.stages import Stage, stages, work_in
 from cgpi_ray.settings.budget import Budget
 from cgpi_ray.settings.schedule import curve_steps, keeps_weights
 from cgpi_ray.settings.space import grid, is_owned, label, landmarks
 from cgpi_ray.study.chunks import sealed
 from cgpi_ray.study.files import pack
-from cgpi_ray.study.request import Problem
+from cgpi_ray.study.request import Arm
 
 _WARM_STEPS, _TIMED_STEPS, _TIMED_ENV_STEPS, _SHAPES = 256, 1024, 12_000, 12
 _TORCH_SLOWNESS = 8
@@ -51,22 +51,22 @@ class _Unit(NamedTuple):
     checkpoint_bytes: float
 
 
-def estimate(order: Order, work_left: Iterable[tuple[Problem, int, int]]) -> Estimate:
+def estimate(launch: LaunchConfig, work_left: Iterable[tuple[Arm, int, int]]) -> Estimate:
     """`work_left` holds training steps and evaluations."""
     start_seconds = time.process_time()
-    request, seconds, busy, disk = order.request, 0.0, 0.0, 0.0
-    cores = order.machines.cpus or psutil.cpu_count() or 1
-    for problem, steps, evaluations in work_left:
+    request, seconds, busy, disk = launch.request, 0.0, 0.0, 0.0
+    cores = launch.machines.cpus or psutil.cpu_count() or 1
+    for arm, steps, evaluations in work_left:
         if not steps + evaluations:
             continue
-        plan = stages(request, problem)
-        unit, left = _mean_unit(order.shipment.open(problem.name), problem, request.budget), steps / work_in(plan)[0]
-        played = evaluations * _mean_size(plan, request.budget, len(problem.targets))
+        plan = stages(request, arm)
+        unit, left = _mean_unit(launch.bundle.open(arm.name), arm, request.budget), steps / work_in(plan)[0]
+        played = evaluations * _mean_size(plan, request.budget, len(arm.targets))
         seconds += played * unit.evaluation_seconds
-        disk += played * len(THE_SIX) * len(problem.targets) * request.budget.episodes * _BYTES_AN_EPISODE
+        disk += played * len(PAPER_METHODS) * len(arm.targets) * request.budget.episodes * _BYTES_AN_EPISODE
         longest = 0.0
         for stage in plan:
-            forked = 0 if not stage.start or not problem.is_constrained else 0.5 if stage.role == "reported" else 1
+            forked = 0 if not stage.start or not arm.is_constrained else 0.5 if stage.role == "reported" else 1
             agent = (
                 left
                 * (stage.stop - stage.start)
@@ -75,7 +75,7 @@ def estimate(order: Order, work_left: Iterable[tuple[Problem, int, int]]) -> Est
             seconds += stage.agents * agent
             longest += math.ceil(stage.agents / cores) * agent
             kept = 1 + sum(stage.start < step < stage.stop and keeps_weights(step) for step in curve_steps(stage.stop))
-            checkpoints = 1 + (agent > order.machines.checkpoint_seconds)
+            checkpoints = 1 + (agent > launch.machines.checkpoint_seconds)
             disk += left * stage.agents * (kept * unit.weights_bytes + checkpoints * unit.checkpoint_bytes)
         busy = max(busy, longest)  # an agent trains on one core, however many there are
     wall = max(busy, seconds / cores / _BUSY_SHARE) + _OVERHEAD_IN_STARTS * start_seconds * bool(seconds)
@@ -90,7 +90,7 @@ def _mean_size(plan: list[Stage], budget: Budget, targets: int) -> float:
         for each in stage.evaluations
     ]
     return float(np.average([size for size, _ in sizes], weights=[agents for _, agents in sizes])) / (
-        budget.episodes * len(THE_SIX)
+        budget.episodes * len(PAPER_METHODS)
     )
 
 
@@ -100,18 +100,18 @@ def _seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def _mean_unit(kit: Kit, problem: Problem, budget: Budget) -> _Unit:
-    costly = {name: axis for name, axis in problem.space.items() if name in _COSTLY or is_owned(name)}
+def _mean_unit(user_code: UserCode, arm: Arm, budget: Budget) -> _Unit:
+    costly = {name: axis for name, axis in arm.space.items() if name in _COSTLY or is_owned(name)}
     # One value of each other axis stands for all.
-    shapes = grid({name: costly.get(name, values[-1:]) for name, values in landmarks(problem.space).items()})
+    shapes = grid({name: costly.get(name, values[-1:]) for name, values in landmarks(arm.space).items()})
     sample = shapes[:: math.ceil(len(shapes) / _SHAPES)]
-    return _Unit(*np.mean([_measure(kit, problem, budget, label(values)) for values in sample], axis=0))
+    return _Unit(*np.mean([_measure(user_code, arm, budget, label(values)) for values in sample], axis=0))
 
 
-def _measure(kit: Kit, problem: Problem, budget: Budget, config: str) -> _Unit:
-    sources, targets, lowest = map(np.array, (problem.sources, problem.targets, problem.lowest_rewards))
-    env, (settings, kind) = kit.env, problem.trained(config)
-    network = configured(kind, kit.network, settings)
+def _measure(user_code: UserCode, arm: Arm, budget: Budget, config: str) -> _Unit:
+    sources, targets, lowest = map(np.array, (arm.sources, arm.targets, arm.lowest_rewards))
+    env, (settings, kind) = user_code.env, arm.trained(config)
+    network = configured(kind, user_code.network, settings)
     warm, timed, played = (
         count // (_TORCH_SLOWNESS if network else 1) for count in (_WARM_STEPS, _TIMED_STEPS, _TIMED_ENV_STEPS)
     )
@@ -129,12 +129,12 @@ def _measure(kit: Kit, problem: Problem, budget: Budget, config: str) -> _Unit:
         constrained = step_seconds() if settings.constraint else plain
         weights, checkpoint = learner.weights(), len(pack(learner.state()))
         stored = learner.replay.state(learner.steps)
-    player, six = Player(predictor_of(weights, network), env, sources, lowest, settings.gamma), playable(None)
-    player.returns(playable("CGPI-T"), targets[:1], 1)
-    curve = _seconds(player.source_returns) * len(curve_steps(budget.steps)) / budget.steps
+    evaluator, six = Evaluator(predictor_of(weights, network), env, sources, lowest, settings.gamma), playable(None)
+    evaluator.returns(playable("CGPI-T"), targets[:1], 1)
+    curve = _seconds(evaluator.source_returns) * len(curve_steps(budget.steps)) / budget.steps
     every = len(targets) * budget.episodes
     episodes = min(every, max(8, played // (env.horizon or 100)))
-    evaluation = _seconds(partial(player.returns, six, targets[:1], episodes)) * every / episodes
+    evaluation = _seconds(partial(evaluator.returns, six, targets[:1], episodes)) * every / episodes
     # Frames go into compressed chunks, which both checkpoints share.
     each = len(sealed(stored)) / learner.steps / 2 if env.goals else len(pack(stored)) / quick.replay_size
     replay = each * (min(settings.replay_size, budget.steps) - quick.replay_size)

@@ -49,11 +49,11 @@ def export(
 
 
 def _run_files(folder: Folder, outcome: Outcome) -> set[Path]:
-    wanted = {RunFiles(folder, entry.run).returns_path(each.step, each.key) for entry, each in outcome.evaluated}
-    for entry in outcome.entries:
-        for run in filter(None, (entry.run, entry.run.parent)):
+    wanted = {RunFiles(folder, trial.run).returns_path(each.step, each.key) for trial, each in outcome.evaluated}
+    for trial in outcome.trials:
+        for run in filter(None, (trial.run, trial.run.parent)):
             path = RunFiles(folder, run).path
             wanted |= {*path.glob("*.json"), *path.glob("returns-*")}
-        if entry.role != "tuning":
-            wanted |= set(map(RunFiles(folder, entry.run).weights_path, entry.run.late_steps(entry.steps)))
+        if trial.role != "tuning":
+            wanted |= set(map(RunFiles(folder, trial.run).weights_path, trial.run.late_steps(trial.steps)))
     return wanted

@@ -193,8 +193,8 @@ def _stored_records(folder: Folder) -> Iterator[Record]:
 
 def _implied_records(request: Request) -> Iterator[Record]:
     """For format 1, and for lost records. Only a definition without code speaks for itself."""
-    for problem in request.problems:
-        same_as = [] if problem.env.keys() & {"code", "revision"} else [key_of(problem.env)]
-        yield Record(kind="env", name=problem.name, definition=problem.env, same_as=same_as)
-        if isinstance(problem.network, dict) and "code" in problem.network:
-            yield Record(kind="network", name="network", definition=problem.network)
+    for arm in request.arms:
+        same_as = [] if arm.env.keys() & {"code", "revision"} else [key_of(arm.env)]
+        yield Record(kind="env", name=arm.name, definition=arm.env, same_as=same_as)
+        if isinstance(arm.network, dict) and "code" in arm.network:
+            yield Record(kind="network", name="network", definition=arm.network)

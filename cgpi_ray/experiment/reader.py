@@ -14,7 +14,7 @@ from cgpi_ray.experiment.rebuild import rebuilt_results
 from cgpi_ray.study.files import parse_csv
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.outputs import RequestFiles
-from cgpi_ray.study.request import Entry
+from cgpi_ray.study.request import Trial
 from cgpi_ray.study.results import Results
 from cgpi_ray.study.runs import RunFiles
 from cgpi_ray.usercode.imports import ignoring_study_code
@@ -75,7 +75,7 @@ class Study:
         """The keys of all finished requests."""
         return [files.key for files in RequestFiles.all(self.files.folder) if files.is_finished]
 
-    def entry(self, seed: int, config: str | None, env: str | None) -> Entry:
+    def trial(self, seed: int, config: str | None, env: str | None) -> Trial:
         rows = self.agents
         rows = rows[rows["role"] != "specialist"] if config is None else rows
         for column, wanted in (("env", env), ("config", config), ("seed", seed)):
@@ -88,7 +88,7 @@ class Study:
                 raise UsageError(
                     f"several agents have seed {seed}; choose {column} from {', '.join(rows[column].unique())}"
                 )
-        return self.files.request().entry_of(next(rows.itertuples()))
+        return self.files.request().trial_of(next(rows.itertuples()))
 
     @ignoring_study_code()
     def agent(
@@ -106,12 +106,12 @@ class Study:
         """
         from cgpi_ray.evaluation.agent import Agent  # loads torch
 
-        entry = self.entry(seed, config, env)
-        files, step = RunFiles(self.files.folder, entry.run), entry.steps if steps is None else steps
+        trial = self.trial(seed, config, env)
+        files, step = RunFiles(self.files.folder, trial.run), trial.steps if steps is None else steps
         if not files.has_weights(step):
             raise UsageError(f"no weights are kept at steps={step}; choose from {files.weight_steps()}")
-        run = entry.run
-        code = self.files.request().whereabouts.network_of(run.network, network, "give it as network=")
+        run = trial.run
+        code = self.files.request().code_refs.network_of(run.network, network, "give it as network=")
         Identities(self.files.folder).require_network(run.network, code)
         *earlier, weights = files.late_weights(step)
         built = configured(run.network, code, run.hyperparameters)

@@ -6,7 +6,7 @@ from cgpi_ray.experiment.scoring.tables import tabulate
 from cgpi_ray.experiment.search.search import Search
 from cgpi_ray.study.failures import AGENTS, Failure
 from cgpi_ray.study.outputs import RequestFiles
-from cgpi_ray.study.request import Entry, Problem, Request
+from cgpi_ray.study.request import Arm, Request, Trial
 from cgpi_ray.study.results import Outcome, Results
 from cgpi_ray.study.runs import RunFiles
 
@@ -14,29 +14,29 @@ from cgpi_ray.study.runs import RunFiles
 def stored_outcomes(files: RequestFiles) -> list[Outcome]:
     """Replays each search's decisions on the stored curves. It needs no weights or checkpoints, and writes nothing."""
     request, failures = files.request(), files.failures() or []
-    return [_replayed(files, request, problem, failures) for problem in request.problems]
+    return [_replayed(files, request, arm, failures) for arm in request.arms]
 
 
-def _replayed(files: RequestFiles, request: Request, problem: Problem, failures: list[Failure]) -> Outcome:
-    search = Search(files.folder, request, problem)
+def _replayed(files: RequestFiles, request: Request, arm: Arm, failures: list[Failure]) -> Outcome:
+    search = Search(files.folder, request, arm)
     search.require_suggestions()
-    recorded = {(each.run, each.steps): each for each in failures if each.env == problem.name}
-    for stage, entries in search.walk():
-        for entry in () if stage.shared else entries:
-            _recall(search, entry, RunFiles(files.folder, entry.run), recorded.get((entry.run.key, entry.steps)))
+    recorded = {(each.run, each.steps): each for each in failures if each.env == arm.name}
+    for stage, trials in search.walk():
+        for trial in () if stage.shared else trials:
+            _recall(search, trial, RunFiles(files.folder, trial.run), recorded.get((trial.run.key, trial.steps)))
     return search.outcome()
 
 
-def _recall(search: Search, entry: Entry, run: RunFiles, failure: Failure | None) -> None:
+def _recall(search: Search, trial: Trial, run: RunFiles, failure: Failure | None) -> None:
     """Tells the search how an agent ended. Only a known failure excuses a gap in its curve."""
     if failure:
-        (search.evaluation_failures if failure.trained else search.failures)[entry.place] = failure.cause
-        run.require_curve(entry.steps, failure.measured)
-    elif step := run.diverged(entry.steps):
-        search.failures[entry.place] = str(DivergedError(step))
-        run.require_curve(entry.steps, step - 1)
+        (search.evaluation_failures if failure.trained else search.failures)[trial.place] = failure.cause
+        run.require_curve(trial.steps, failure.measured)
+    elif step := run.diverged(trial.steps):
+        search.failures[trial.place] = str(DivergedError(step))
+        run.require_curve(trial.steps, step - 1)
     else:
-        run.require_curve(entry.steps, entry.steps)
+        run.require_curve(trial.steps, trial.steps)
 
 
 def rebuilt_results(files: RequestFiles) -> Results:

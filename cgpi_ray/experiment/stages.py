@@ -9,7 +9,7 @@ import numpy as np
 from cgpi_ray.evaluation.methods import SPECIALIST
 from cgpi_ray.settings.budget import FIRST_TUNING_SEED, Budget, fork_step
 from cgpi_ray.settings.schedule import next_measured
-from cgpi_ray.study.request import Evaluation, Problem, Request, Role
+from cgpi_ray.study.request import Arm, Evaluation, Request, Role
 
 _THINNING, _MAX_CUTS = 3, 3
 
@@ -39,9 +39,9 @@ class Stage:
         return sum(len(self.seeds) if each.step <= self.start else self.agents for each in self.evaluations)
 
 
-def stages(request: Request, problem: Problem) -> list[Stage]:
+def stages(request: Request, arm: Arm) -> list[Stage]:
     """The whole plan, which is known before any result."""
-    budget, forks = request.budget, problem.is_constrained
+    budget, forks = request.budget, arm.is_constrained
     plan: list[Stage] = []
 
     def add(
@@ -51,7 +51,7 @@ def stages(request: Request, problem: Problem) -> list[Stage]:
         if start and not request.stored_only:
             plan.append(Stage(role, plain_configs, seeds, 0, start, shared=True, round=index))
         for configs, stop in rungs:
-            evaluations = request.evaluations(problem, role) if stop == request.steps(role) else []
+            evaluations = request.evaluations(arm, role) if stop == request.steps(role) else []
             plan.append(Stage(role, configs, seeds, start, stop, tuple(evaluations), round=index))
             start = stop
 
@@ -60,21 +60,21 @@ def stages(request: Request, problem: Problem) -> list[Stage]:
         for index, done in enumerate(range(0, budget.samples, budget.round_size)):
             count = min(budget.round_size, budget.samples - done)
             add("tuning", tuning_seeds, count, [(count, budget.tuning_steps)], index)
-    elif len(problem.configurations) > 1:
-        twins = len(set(map(problem.plain_twin, problem.configurations))) if forks else 0
-        add("tuning", tuning_seeds, twins, _rungs(problem, budget))
+    elif len(arm.configurations) > 1:
+        twins = len(set(map(arm.plain_twin, arm.configurations))) if forks else 0
+        add("tuning", tuning_seeds, twins, _rungs(arm, budget))
     add("reported", range(budget.seeds), 1, [(1 + forks, budget.steps)])
     if SPECIALIST in request.added_methods:
-        add("specialist", range(budget.seeds), 0, [(len(problem.targets), budget.steps)])
+        add("specialist", range(budget.seeds), 0, [(len(arm.targets), budget.steps)])
     return plan
 
 
-def _rungs(problem: Problem, budget: Budget) -> list[tuple[int, int]]:
-    count, steps = len(problem.configurations), budget.tuning_steps
+def _rungs(arm: Arm, budget: Budget) -> list[tuple[int, int]]:
+    count, steps = len(arm.configurations), budget.tuning_steps
     if budget.search != "halving":
         return [(count, steps)]
-    start = fork_step(steps) if problem.is_constrained else 0
-    return halving_rungs(count, start, steps, problem.latest_starter.first_update)
+    start = fork_step(steps) if arm.is_constrained else 0
+    return halving_rungs(count, start, steps, arm.latest_starter.first_update)
 
 
 def halving_rungs(count: int, start: int, steps: int, first_update: int) -> list[tuple[int, int]]:

@@ -10,13 +10,13 @@ from cgpi_ray.stats.intervals import MIN_SEEDS
 from cgpi_ray.study.results import Results
 
 
-def feature_sections(results: Results, arm: str) -> list[Section]:
-    curves = results.of_arm("curves", arm).dropna(axis="columns", how="all")
-    return [_success(results, arm), _diagnostics(results, arm, curves)] if "singular_value0" in curves else []
+def feature_sections(results: Results, finalist: str) -> list[Section]:
+    curves = results.of_finalist("curves", finalist).dropna(axis="columns", how="all")
+    return [_success(results, finalist), _diagnostics(results, finalist, curves)] if "singular_value0" in curves else []
 
 
-def _success(results: Results, arm: str) -> Section:
-    agent_scores = results.of_arm("agent_scores", arm)
+def _success(results: Results, finalist: str) -> Section:
+    agent_scores = results.of_finalist("agent_scores", finalist)
     rows = [
         (
             method,
@@ -33,7 +33,7 @@ def _success(results: Results, arm: str) -> Section:
     ]
     if agent_scores["seed"].nunique() < MIN_SEEDS:
         notes.append(f"No intervals: they need at least {MIN_SEEDS} seeds.")
-    return Section("success", f"{results.envs[0]}, {arm}: target goals reached [95% interval]", table, notes)
+    return Section("success", f"{results.envs[0]}, {finalist}: target goals reached [95% interval]", table, notes)
 
 
 def _success_rate(scores: pd.DataFrame) -> tuple[float, float, float]:
@@ -43,7 +43,7 @@ def _success_rate(scores: pd.DataFrame) -> tuple[float, float, float]:
     return tuple(mean.astype(float).clip(0, 1) if returns.between(0, 1).all() else mean)
 
 
-def _diagnostics(results: Results, arm: str, curves: pd.DataFrame) -> Section:
+def _diagnostics(results: Results, finalist: str, curves: pd.DataFrame) -> Section:
     last = curves.loc[curves.groupby("seed")["steps"].idxmax()].reindex(
         columns=[*curves.columns.union(["reward_loss", "below_floor"])]
     )
@@ -62,4 +62,4 @@ def _diagnostics(results: Results, arm: str, curves: pd.DataFrame) -> Section:
         "task. The mean squared error of the learned reward, and the share of it below the floor of 0, are over the "
         "minibatches since the last measurement."
     ]
-    return Section("features", f"{results.envs[0]}, {arm}: learned features", table, notes)
+    return Section("features", f"{results.envs[0]}, {finalist}: learned features", table, notes)

@@ -17,7 +17,7 @@ from cgpi_ray.report.plan import plan_lines
 from cgpi_ray.report.sections import Section
 from cgpi_ray.report.tables import table_files
 from cgpi_ray.settings.numbers import counted
-from cgpi_ray.study.request import Problem, Request
+from cgpi_ray.study.request import Arm, Request
 from cgpi_ray.study.results import Results
 
 _WORK_COLUMNS = ["env", "config", "role", "seed", "work", "steps"]
@@ -29,7 +29,7 @@ def request_report(request: Request, results: Results, provisional: str = "") ->
     return _report(
         request.name,
         results,
-        {problem.name: problem for problem in request.problems},
+        {arm.name: arm for arm in request.arms},
         protocol,
         request.command,
         provisional,
@@ -47,29 +47,29 @@ def comparison_report(requests: Mapping[str, Request], results: Results, command
     return _report(" against ".join(requests), results, {}, protocol, command, "")
 
 
-def contents(results: Results, problem: Problem | None) -> Iterator[tuple[str, Section | Drawing]]:
+def contents(results: Results, arm: Arm | None) -> Iterator[tuple[str, Section | Drawing]]:
     """One environment's tables and figures in reading order, each with the configuration that it is about, if any."""
     scored = results.agent_scores["score"].notna().any()
     if scored:
         yield "", transfer_figures.aggregates(results)
         yield "", sections.differences_section(results)
-    for arm in results.arms:
-        yield arm, sections.transfer_section(results, arm)
-        yield from ((arm, section) for section in feature_sections(results, arm))
+    for finalist in results.finalists:
+        yield finalist, sections.transfer_section(results, finalist)
+        yield from ((finalist, section) for section in feature_sections(results, finalist))
         if scored:
-            yield arm, sections.aggregates_section(results, arm)
+            yield finalist, sections.aggregates_section(results, finalist)
             draw = (
                 transfer_figures.profiles,
                 transfer_figures.gains,
                 transfer_figures.bounding,
                 transfer_figures.over_training,
             )
-            yield from ((arm, drawing) for each in draw if (drawing := each(results, arm)))
+            yield from ((finalist, drawing) for each in draw if (drawing := each(results, finalist)))
     yield "", training_figures.learning_curves(results)
-    if problem and len(results.ranking) > 1:
+    if arm and len(results.ranking) > 1:
         drawings = (
             training_figures.ranking(results),
-            training_figures.effects(results, problem),
+            training_figures.effects(results, arm),
             training_figures.source_against_transfer(results),
         )
         yield from (("", drawing) for drawing in drawings if drawing)
@@ -77,15 +77,15 @@ def contents(results: Results, problem: Problem | None) -> Iterator[tuple[str, S
 
 
 def _report(
-    title: str, results: Results, problems: Mapping[str, Problem], protocol: list[str], command: str, provisional: str
+    title: str, results: Results, arms: Mapping[str, Arm], protocol: list[str], command: str, provisional: str
 ) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     envs = []
     with figure_style():
         for env in results.envs:
             own, items = results.on(env), []
-            for arm, item in contents(own, problems.get(env)):
-                about = [env] * (len(results.envs) > 1) + [arm] * (bool(arm) and len(own.arms) > 1)
+            for finalist, item in contents(own, arms.get(env)):
+                about = [env] * (len(results.envs) > 1) + [finalist] * (bool(finalist) and len(own.finalists) > 1)
                 items.append(_filed(item, about, files))
             envs.append({"name": env, "finding": finding(own), "contents": items, "failures": sections.failures(own)})
     origins = (

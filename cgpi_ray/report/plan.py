@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 
-from cgpi_ray.evaluation.methods import THE_SIX
+from cgpi_ray.evaluation.methods import PAPER_METHODS
 from cgpi_ray.experiment.stages import Stage, stages
 from cgpi_ray.settings.numbers import counted
 from cgpi_ray.settings.space import axis_text
@@ -13,12 +13,12 @@ from cgpi_ray.study.request import Request
 
 def plan_lines(request: Request) -> Iterator[str]:
     budget = request.budget
-    for problem in request.problems:
-        axes = "; ".join(f"{name}={axis_text(axis)}" for name, axis in problem.space.items())
-        configs = counted(budget.samples or len(problem.configurations), "configuration")
+    for arm in request.arms:
+        axes = "; ".join(f"{name}={axis_text(axis)}" for name, axis in arm.space.items())
+        configs = counted(budget.samples or len(arm.configurations), "configuration")
         asked = f" from Optuna, {budget.round_size} at a time" * bool(budget.samples)
-        yield f"{problem.name}: {configs}{asked} ({axes or 'the defaults'})"
-        for stage in stages(request, problem):
+        yield f"{arm.name}: {configs}{asked} ({axes or 'the defaults'})"
+        for stage in stages(request, arm):
             if stage.round:
                 continue
             if stage.round == 0:  # it speaks for all rounds
@@ -27,10 +27,10 @@ def plan_lines(request: Request) -> Iterator[str]:
             yield f"  {_purpose(stage)} × {counted(len(stage.seeds), 'seed')} × {span} steps"
         yield (
             f"  evaluate each {'stored reported' if request.stored_only else 'full-budget'} agent: "
-            f"{len(THE_SIX) + len(request.added_methods)} methods × "
-            f"{counted(len(problem.targets), 'target')} × {counted(budget.episodes, 'episode')}"
+            f"{len(PAPER_METHODS) + len(request.added_methods)} methods × "
+            f"{counted(len(arm.targets), 'target')} × {counted(budget.episodes, 'episode')}"
         )
-        if earlier := [each for each in request.evaluations(problem, "reported") if each.step < budget.steps]:
+        if earlier := [each for each in request.evaluations(arm, "reported") if each.step < budget.steps]:
             steps = " / ".join(f"{each.step:,}" for each in earlier)
             yield f"  and the reported agents at steps {steps}, with {counted(earlier[0].episodes, 'episode')}"
 

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from cgpi_ray.evaluation.methods import METHODS, REFERENCES, THE_SIX
+from cgpi_ray.evaluation.methods import METHODS, PAPER_METHODS, REFERENCES
 from cgpi_ray.report.estimates import NO_SPREAD, estimate_text
 from cgpi_ray.report.headline import finding as finding
-from cgpi_ray.settings.numbers import counted, written
+from cgpi_ray.settings.numbers import counted, format_value
 from cgpi_ray.stats.differences import IMPROVEMENT
 from cgpi_ray.stats.intervals import MIN_SEEDS
 from cgpi_ray.study.results import Results
@@ -64,10 +64,10 @@ def failures(results: Results) -> list[str]:
     return [f"Failed: {row.config}, {row.role} seed {row.seed}: {row.failure}" for row in failed.itertuples()]
 
 
-def transfer_section(results: Results, arm: str) -> Section:
-    scores, methods = results.of_arm("agent_scores", arm), results.methods_of(arm)
+def transfer_section(results: Results, finalist: str) -> Section:
+    scores, methods = results.of_finalist("agent_scores", finalist), results.methods_of(finalist)
     iqm, shares = (
-        _estimates(results.of_arm("summary", arm), ["metric", "targets", "method"]),
+        _estimates(results.of_finalist("summary", finalist), ["metric", "targets", "method"]),
         scores.groupby("method")[[*_SHARES.values(), "no_upper_bound"]].mean(),
     )
     columns = {"method": methods}
@@ -76,7 +76,7 @@ def transfer_section(results: Results, arm: str) -> Section:
     for heading, share in _SHARES.items():
         columns[heading] = [f"{shares.loc[name, share]:.1%}" if _has_share(name, share) else "" for name in methods]
 
-    agents, seeds = results.of_arm("agents", arm), scores["seed"].unique()
+    agents, seeds = results.of_finalist("agents", finalist), scores["seed"].unique()
     notes = [
         "Shares of: actions changed by the bounds, values raised by L and lowered by U, tied choices.",
         f"Mean source return of these agents: {agents.loc[agents['seed'].isin(seeds), 'source_return'].mean():.2f}",
@@ -87,7 +87,7 @@ def transfer_section(results: Results, arm: str) -> Section:
         notes.append(f"No intervals: they need at least {MIN_SEEDS} seeds.")
     if unbounded := shares.loc["CGPI-T", "no_upper_bound"]:
         notes.append(f"{unbounded:.2%} of CGPI-T's action-values had no upper bound.")
-    title = f"{results.envs[0]}, {arm}: IQM of normalised scores [95% interval], {counted(len(seeds), 'seed')}"
+    title = f"{results.envs[0]}, {finalist}: IQM of normalised scores [95% interval], {counted(len(seeds), 'seed')}"
     return Section("transfer", title, pd.DataFrame(columns), notes + _left_out(results))
 
 
@@ -101,19 +101,19 @@ def _left_out(results: Results) -> list[str]:
     flat = (
         results.scale.loc[results.scale["lowest"] == results.scale["highest"], results.task_columns].to_numpy().tolist()
     )
-    names = [f"({', '.join(map(written, target))})" for target in flat[:_TARGETS_NAMED]]
+    names = [f"({', '.join(map(format_value, target))})" for target in flat[:_TARGETS_NAMED]]
     more = f" and {len(flat) - len(names)} more (see scale.csv)" * (len(flat) > len(names))
     return [f"Left out, as all returns were equal: {', '.join(names)}{more}"] if flat else []
 
 
-def aggregates_section(results: Results, arm: str) -> Section:
-    summary = results.of_arm("summary", arm)
+def aggregates_section(results: Results, finalist: str) -> Section:
+    summary = results.of_finalist("summary", finalist)
     text = _estimates(summary, ["targets", "method", "metric"])
     keys = summary[["targets", "method"]].drop_duplicates().itertuples(index=False)
     rows = [(method, targets, *(text[targets, method, metric] for metric in METRIC_NAMES)) for targets, method in keys]
     table = pd.DataFrame(rows, columns=["method", "targets", *METRIC_NAMES.values()])
     notes = ["A lower optimality gap is better.", *_too_few_seeds(summary)]
-    return Section("aggregates", f"{results.envs[0]}, {arm}: all aggregates", table, notes)
+    return Section("aggregates", f"{results.envs[0]}, {finalist}: all aggregates", table, notes)
 
 
 def _too_few_seeds(summary: pd.DataFrame) -> list[str]:
@@ -122,16 +122,16 @@ def _too_few_seeds(summary: pd.DataFrame) -> list[str]:
 
 def differences_section(results: Results) -> Section:
     """Constrained methods against plain ones and added ones against the six, or else the configurations."""
-    table, by_arm = results.differences, len(results.arms) > 1
-    if by_arm:
+    table, by_finalist = results.differences, len(results.finalists) > 1
+    if by_finalist:
         table, keys = table[table["config"] != table["versus_config"]], ["method", "config", "versus_config"]
     else:
-        constrained = table["method"].isin(THE_SIX[3:]) & table["versus"].isin(THE_SIX[:3])
-        added = ~table["method"].isin([*THE_SIX, *REFERENCES]) & table["versus"].isin(THE_SIX)
+        constrained = table["method"].isin(PAPER_METHODS[3:]) & table["versus"].isin(PAPER_METHODS[:3])
+        added = ~table["method"].isin([*PAPER_METHODS, *REFERENCES]) & table["versus"].isin(PAPER_METHODS)
         table, keys = table[constrained | added], ["method", "versus"]
     columns = {
         "comparison": [
-            f"{key[0]}: {key[1]} over {key[2]}" if by_arm else " over ".join(key)
+            f"{key[0]}: {key[1]} over {key[2]}" if by_finalist else " over ".join(key)
             for key in table[keys].drop_duplicates().itertuples(index=False)
         ]
     }

@@ -7,11 +7,11 @@ from itertools import islice
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont, ImageOps
 
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.evaluation.methods import Method
-from cgpi_ray.evaluation.rollouts import Player
+from cgpi_ray.evaluation.rollouts import Evaluator
 from cgpi_ray.report.figures.style import INK, look
-from cgpi_ray.settings.numbers import written
+from cgpi_ray.settings.numbers import format_value
 
 MAX_STEPS = 2000
 _PANEL, _CAPTION, _FOOT, _COLUMNS = 240, 30, 26, 3
@@ -19,7 +19,7 @@ _FASTEST_FPS = 25
 
 
 def side_by_side(
-    player: Player, env: Environment, methods: Mapping[str, Method], target: np.ndarray, episode: int, steps: int
+    evaluator: Evaluator, env: EnvInfo, methods: Mapping[str, Method], target: np.ndarray, episode: int, steps: int
 ) -> tuple[bytes, list[float]]:
     """The GIF, and each method's return over the steps shown."""
     films, totals, font = [], [], ImageFont.load_default(14)
@@ -28,7 +28,7 @@ def side_by_side(
             fps = world.metadata.get("render_fps", 10)
             stride, film = max(1, round(fps / _FASTEST_FPS)), []
             play, colour = (
-                player.episode(world, method, methods[method], target, episode),
+                evaluator.episode(world, method, methods[method], target, episode),
                 look(method, methods)["color"],
             )
             for step, (_, total) in enumerate(islice(play, steps + 1)):
@@ -44,7 +44,8 @@ def side_by_side(
         frame = Image.new("RGB", size, "white")
         for position, film in enumerate(films):
             frame.paste(film[min(index, len(film) - 1)], (position % columns * _PANEL, position // columns * height))
-        foot = f"{'goal' if env.goals else 'w'} = ({', '.join(map(written, target.tolist()))})   step {index * stride}"
+        task = ", ".join(map(format_value, target.tolist()))
+        foot = f"{'goal' if env.goals else 'w'} = ({task})   step {index * stride}"
         ImageDraw.Draw(frame).text((size[0] / 2, size[1] - _FOOT / 2), foot, INK, font, anchor="mm")
         frames.append(frame)
     palette, gif = frames[0].quantize(128), io.BytesIO()

@@ -43,10 +43,13 @@ Whole = Annotated[int, BeforeValidator(_typed_count)]
 Count = Annotated[Whole, Field(ge=1)]
 
 
-def written(value: Any) -> str:
+def format_value(value: Any) -> str:
     """The shortest exact spelling, as `--set` reads it: 1e-4, 0.1, 32, 128x256."""
     if isinstance(value, tuple):
-        return "x".join(f"({written(item)})" if isinstance(item, tuple) else written(item) for item in value) or "()"
+        return (
+            "x".join(f"({format_value(item)})" if isinstance(item, tuple) else format_value(item) for item in value)
+            or "()"
+        )
     if isinstance(value, str):
         return value if re.fullmatch(r"[^\W\d][\w.-]*", value) and value.lower() not in CONSTANTS else repr(value)
     if isinstance(value, float) and 0 < value < 0.01:

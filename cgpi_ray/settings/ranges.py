@@ -6,7 +6,7 @@ from typing import Any
 
 from cgpi_ray.errors import UsageError
 from cgpi_ray.settings.base import Settings
-from cgpi_ray.settings.numbers import written
+from cgpi_ray.settings.numbers import format_value
 
 
 class Range(Settings):
@@ -36,8 +36,8 @@ class Range(Settings):
         return min(max(float(f"{value:.{12 if self.step else digits}g}"), low), high)
 
     def __str__(self) -> str:
-        steps = f" by {written(self.step)}" if self.step else ""
-        return f"{' to '.join(map(written, self.ends))}{steps}{' (log)' * self.log}"
+        steps = f" by {format_value(self.step)}" if self.step else ""
+        return f"{' to '.join(map(format_value, self.ends))}{steps}{' (log)' * self.log}"
 
 
 def from_tune(name: str, given: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from cgpi_ray.errors import UsageError, unknown
 from cgpi_ray.settings.hyperparameters import Hyperparameters
-from cgpi_ray.settings.numbers import written
+from cgpi_ray.settings.numbers import format_value
 from cgpi_ray.settings.ranges import Range, from_tune
 
 MAX_CONFIGURATIONS = 10_000
@@ -64,7 +64,7 @@ def _checked_axis(name: str, given: Any) -> Axis:
         raise UsageError(f"{name} has no values")
     distinct: dict[str, Any] = {}
     for value in (_checked_value(name, value) for value in values):
-        if distinct.get(text := written(value), value) != value:
+        if distinct.get(text := format_value(value), value) != value:
             raise UsageError(f"{name} lists {distinct[text]!r} and {value!r}, which would both be named {text}")
         distinct[text] = value
     axis = sorted(distinct.values(), key=_order)
@@ -112,12 +112,12 @@ def grid(space: Mapping[str, Axis]) -> list[dict[str, Any]]:
 
 
 def axis_text(axis: Axis) -> str:
-    return str(axis) if isinstance(axis, Range) else ",".join(map(written, axis))
+    return str(axis) if isinstance(axis, Range) else ",".join(map(format_value, axis))
 
 
 def label(values: Mapping[str, Any]) -> str:
     """A configuration's name, such as `lr=1e-4 batch_size=32`."""
-    return " ".join(f"{name}={written(value)}" for name, value in values.items()) or "default"
+    return " ".join(f"{name}={format_value(value)}" for name, value in values.items()) or "default"
 
 
 def values_in(config: str, space: Space) -> dict[str, Any]:
@@ -131,7 +131,9 @@ def values_in(config: str, space: Space) -> dict[str, Any]:
         if isinstance(axis, Range):
             return _checked_value(name, int(text) if axis.whole else float(text))
         # Format 1 left text such as FALSE unquoted in its labels.
-        for each in chain((each for each in axis if written(each) == text), (each for each in axis if each == text)):
+        for each in chain(
+            (each for each in axis if format_value(each) == text), (each for each in axis if each == text)
+        ):
             return each
         if (name, text) != ("constraint", "0"):  # a plain twin's constraint is not listed
             raise foreign

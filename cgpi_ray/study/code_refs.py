@@ -8,7 +8,7 @@ import gymnasium
 from pydantic import Field
 
 from cgpi_ray.algorithms.networks.choice import Kind, Network, is_users, users_network
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.envs.names import named
 from cgpi_ray.envs.spec import Env
 from cgpi_ray.errors import UsageError
@@ -21,7 +21,7 @@ from cgpi_ray.usercode.lookup import add_script_folder, find_stored, load, refer
 _SELF_REGISTERING = ("cgpi_ray", "gymnasium", "mo_gymnasium")
 
 
-class Whereabouts(Settings):
+class CodeRefs(Settings):
     folder: str = ""
     """The script's, within the one that it ran in."""
     envs: dict[str, dict[str, Any]] = Field(default_factory=dict)
@@ -47,8 +47,8 @@ class Whereabouts(Settings):
         return find_stored(reference, kind, hint, base)
 
     def environment(
-        self, name: str, definition: dict[str, Any], given: str | None, make: Callable[[Env], Environment] = Environment
-    ) -> Environment:
+        self, name: str, definition: dict[str, Any], given: str | None, make: Callable[[Env], EnvInfo] = EnvInfo
+    ) -> EnvInfo:
         """`given` says where it is now. It may be the whole recipe, or only what the stored settings apply to."""
         place, hint = self.envs.get(name, {"at": name}), "give --env MODULE:NAME"
         add_script_folder(self.folder)

@@ -29,7 +29,7 @@ def software() -> dict[str, str]:
     return {"python": platform.python_version(), **installed, CODE: digest.hexdigest()[:12]}
 
 
-def launch() -> dict[str, Any]:
+def command_and_commit() -> dict[str, Any]:
     """The command, and the commit of the repository that holds its script."""
     script = Path(sys.argv[0])
     words = [script.name, *sys.argv[1:]] if script.name == "cgpi" else ["python", *sys.orig_argv[1:]]
@@ -43,7 +43,7 @@ def launch() -> dict[str, Any]:
     return {"command": shlex.join(map(without_logins, words)), "commit": commit}
 
 
-def record_origin(folder: Folder, origin: dict[str, str]) -> str:
+def record_provenance(folder: Folder, origin: dict[str, str]) -> str:
     """Returns the key by which results refer to it."""
     key = key_of(origin)
     if not (path := folder.path / "origins" / f"{key}.json").exists():
@@ -51,5 +51,5 @@ def record_origin(folder: Folder, origin: dict[str, str]) -> str:
     return key
 
 
-def read_origin(folder: Folder, key: str) -> dict[str, str]:
+def read_provenance(folder: Folder, key: str) -> dict[str, str]:
     return read_json(folder.path / "origins" / f"{checked_key(key, folder.path / 'runs')}.json")

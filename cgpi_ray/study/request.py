@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, ConfigDict, Field
 
 from cgpi_ray.algorithms.networks.choice import MLP, Kind, learns_features, with_settings
-from cgpi_ray.evaluation.methods import METHODS, SPECIALIST, THE_SIX
+from cgpi_ray.evaluation.methods import METHODS, PAPER_METHODS, SPECIALIST
 from cgpi_ray.settings.base import Settings, optional
 from cgpi_ray.settings.budget import Budget, fork_step
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 from cgpi_ray.settings.schedule import transfer_steps
 from cgpi_ray.settings.space import Space, checked_space, grid, is_owned, label, landmarks, owned_by, values_in
-from cgpi_ray.study.code_refs import Whereabouts
+from cgpi_ray.study.code_refs import CodeRefs
 from cgpi_ray.study.files import key_of
 from cgpi_ray.study.runs import Run
 
@@ -27,7 +27,7 @@ Place = tuple[str, str, int]
 """Environment, configuration and seed."""
 
 
-class Problem(Settings):
+class Arm(Settings):
     """One environment of a request. Selection and normalisation never cross problems."""
 
     name: str
@@ -41,8 +41,8 @@ class Problem(Settings):
     played_by: str | None = optional()
     """The code that plays the stored agents, where the study has no record of the code that trained them."""
 
-    def changed(self, **fields: Any) -> "Problem":
-        return Problem(**dict(self.model_dump(), **fields))
+    def changed(self, **fields: Any) -> "Arm":
+        return Arm(**dict(self.model_dump(), **fields))
 
     @cached_property
     def configurations(self) -> list[str]:
@@ -88,10 +88,10 @@ class Problem(Settings):
 
 
 @dataclass(frozen=True)
-class Entry:
+class Trial:
     """A run's place in a request, and how far the request takes it."""
 
-    problem: Problem
+    arm: Arm
     config: str
     role: Role
     run: Run
@@ -101,15 +101,15 @@ class Entry:
 
     @property
     def place(self) -> Place:
-        return self.problem.name, self.config, self.run.seed
+        return self.arm.name, self.config, self.run.seed
 
     @property
     def lowest_rewards(self) -> list[float] | None:
         """A specialist has another source, and no use for the upper bound."""
-        return self.problem.lowest_rewards if self.task is None else None
+        return self.arm.lowest_rewards if self.task is None else None
 
     def __str__(self) -> str:
-        return f"{self.problem.name} {self.config} seed {self.run.seed}"
+        return f"{self.arm.name} {self.config} seed {self.run.seed}"
 
 
 class Evaluation(NamedTuple):
@@ -126,7 +126,10 @@ class Evaluation(NamedTuple):
 
 
 class Request(Settings):
-    problems: list[Problem]
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    # The aliases are the names that studies store.
+    arms: list[Arm] = Field(validation_alias="problems", serialization_alias="problems")
     budget: Budget
     added_methods: list[str]
     """Reported beside the six, on their scale."""
@@ -140,59 +143,59 @@ class Request(Settings):
     budget_name: str
     command: str
     commit: str
-    whereabouts: Whereabouts = Whereabouts()
+    code_refs: CodeRefs = Field(CodeRefs(), validation_alias="whereabouts", serialization_alias="whereabouts")
 
     @cached_property
     def key(self) -> str:
-        return key_of(self.model_dump(mode="json", exclude={"name", "budget_name", "command", "commit", "whereabouts"}))
+        return key_of(self.model_dump(mode="json", exclude={"name", "budget_name", "command", "commit", "code_refs"}))
 
-    def search_key(self, problem: Problem) -> str:
+    def search_key(self, arm: Arm) -> str:
         """What Optuna's suggestions depend on."""
-        trained = problem.model_dump(mode="json", exclude={"name", "targets", "lowest_rewards", "played_by"})
+        trained = arm.model_dump(mode="json", exclude={"name", "targets", "lowest_rewards", "played_by"})
         return key_of([trained, self.budget.tuning_steps, self.budget.tuning_seeds, self.budget.round_size])
 
     def steps(self, role: Role) -> int:
         return self.budget.tuning_steps if role == "tuning" else self.budget.steps
 
-    def entry(self, problem: Problem, config: str, role: Role, seed: int, steps: int) -> Entry:
+    def trial(self, arm: Arm, config: str, role: Role, seed: int, steps: int) -> Trial:
         if role == "specialist":
             winner, _, task = config.rpartition(_FOR_TASK)
-            settings, network = problem.trained(winner)
-            run = Run(problem.env, [problem.targets[int(task)]], settings.plain(), seed, network=network)
-            return Entry(problem, config, role, run, steps, int(task))
-        settings, network = problem.trained(config)
-        fork, lowest = (fork_step(self.steps(role)), problem.lowest_rewards) if settings.constraint else (0, None)
-        run = Run(problem.env, problem.sources, settings, seed, fork, lowest, network)
-        return Entry(problem, config, role, run, steps)
+            settings, network = arm.trained(winner)
+            run = Run(arm.env, [arm.targets[int(task)]], settings.plain(), seed, network=network)
+            return Trial(arm, config, role, run, steps, int(task))
+        settings, network = arm.trained(config)
+        fork, lowest = (fork_step(self.steps(role)), arm.lowest_rewards) if settings.constraint else (0, None)
+        run = Run(arm.env, arm.sources, settings, seed, fork, lowest, network)
+        return Trial(arm, config, role, run, steps)
 
-    def entry_of(self, row: Any) -> Entry:
+    def trial_of(self, row: Any) -> Trial:
         """From a row of the agents table."""
-        problem = next(problem for problem in self.problems if problem.name == row.env)
-        return self.entry(problem, row.config, row.role, int(row.seed), int(row.steps))
+        arm = next(arm for arm in self.arms if arm.name == row.env)
+        return self.trial(arm, row.config, row.role, int(row.seed), int(row.steps))
 
-    def evaluations(self, problem: Problem, role: Role) -> list[Evaluation]:
+    def evaluations(self, arm: Arm, role: Role) -> list[Evaluation]:
         """What is played for an agent that reaches its whole budget."""
         last, episodes = self.steps(role), self.budget.episodes
         if role == "specialist":
             return [
                 Evaluation(
-                    last, (SPECIALIST,), episodes, key_of([SPECIALIST, episodes, *filter(None, [problem.played_by])])
+                    last, (SPECIALIST,), episodes, key_of([SPECIALIST, episodes, *filter(None, [arm.played_by])])
                 )
             ]
-        wanted = [] if role == "tuning" and self.stored_only else [(last, THE_SIX, episodes)]
+        wanted = [] if role == "tuning" and self.stored_only else [(last, PAPER_METHODS, episodes)]
         if role == "reported":
             wanted += [(last, (name,), episodes) for name in self.added_methods if name != SPECIALIST]
         if role == "reported" and not self.stored_only:
-            most = _EARLIER_FRAMES if problem.learns_features else _EARLIER_ENV_STEPS
-            fewer = min(episodes, math.ceil(most / (problem.env["horizon"] or 1)))
-            wanted += [(step, THE_SIX, fewer) for step in transfer_steps(last)]
-        return [Evaluation(step, methods, count, self._key(problem, methods, count)) for step, methods, count in wanted]
+            most = _EARLIER_FRAMES if arm.learns_features else _EARLIER_ENV_STEPS
+            fewer = min(episodes, math.ceil(most / (arm.env["horizon"] or 1)))
+            wanted += [(step, PAPER_METHODS, fewer) for step in transfer_steps(last)]
+        return [Evaluation(step, methods, count, self._key(arm, methods, count)) for step, methods, count in wanted]
 
-    def _key(self, problem: Problem, methods: tuple[str, ...], episodes: int) -> str:
+    def _key(self, arm: Arm, methods: tuple[str, ...], episodes: int) -> str:
         code = [self.method_code[name] for name in methods if name in self.method_code]
-        return key_of([problem.tasks_key, methods, episodes, *code])
+        return key_of([arm.tasks_key, methods, episodes, *code])
 
 
-def specialists(problem: Problem, winner: str) -> list[str]:
+def specialists(arm: Arm, winner: str) -> list[str]:
     """A configuration for each target."""
-    return [f"{winner}{_FOR_TASK}{task}" for task in range(len(problem.targets))]
+    return [f"{winner}{_FOR_TASK}{task}" for task in range(len(arm.targets))]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cgpi_ray.study.files import csv_bytes, parse_csv
-from cgpi_ray.study.request import Entry, Evaluation, Place, Problem
+from cgpi_ray.study.request import Arm, Evaluation, Place, Trial
 from cgpi_ray.study.runs import Curve
 
 _LAST_EVALUATIONS = 5
@@ -33,12 +33,12 @@ def curve_rows(curve: Curve) -> Iterator[tuple[int, float, float]]:
 class Outcome:
     """What the search on one problem came to."""
 
-    problem: Problem
+    arm: Arm
     ranking: pd.DataFrame
-    entries: Sequence[Entry]
+    trials: Sequence[Trial]
     """Each agent at the furthest step that the request took it to."""
     failures: Mapping[Place, str]
-    evaluated: Sequence[tuple[Entry, Evaluation]]
+    evaluated: Sequence[tuple[Trial, Evaluation]]
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Results:
         return self.scale["env"].unique().tolist()
 
     @property
-    def arms(self) -> list[str]:
+    def finalists(self) -> list[str]:
         """The configurations that are reported. In a sweep, the winner comes last."""
         return self.agent_scores.loc[self.agent_scores["role"] == "reported", "config"].unique().tolist()
 
@@ -100,12 +100,12 @@ class Results:
     def task_columns(self) -> list[str]:
         return self.scale.filter(regex=r"^w\d+$").dropna(axis="columns").columns.tolist()
 
-    def of_arm(self, name: str, arm: str) -> pd.DataFrame:
+    def of_finalist(self, name: str, finalist: str) -> pd.DataFrame:
         table = getattr(self, name)
-        return table[(table["config"] == arm) & (table["role"] == "reported")]
+        return table[(table["config"] == finalist) & (table["role"] == "reported")]
 
-    def methods_of(self, arm: str) -> list[str]:
-        return self.of_arm("agent_scores", arm)["method"].unique().tolist()
+    def methods_of(self, finalist: str) -> list[str]:
+        return self.of_finalist("agent_scores", finalist)["method"].unique().tolist()
 
     def on(self, env: str) -> "Results":
         return Results(**{name: table[table["env"] == env] for name, table in vars(self).items()})

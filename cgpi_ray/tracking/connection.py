@@ -12,7 +12,7 @@ from filelock import FileLock
 from mlflow import MlflowClient
 
 from cgpi_ray.errors import UsageError
-from cgpi_ray.paths import enclosing_study, lasting
+from cgpi_ray.paths import enclosing_study, persistent_path
 from cgpi_ray.tracking.pages import runs_page
 
 _SQLITE, _DEFAULT_FILE = "sqlite:///", "mlflow.db"
@@ -28,7 +28,7 @@ class Address:
         self.file, hidden = None, [os.environ.get(name, "") for name in _SECRET_VARIABLES]
         if self._uri.startswith(_SQLITE) and not {"?", ":"} & set(self._uri.removeprefix(_SQLITE)):
             # MLflow keeps one store for each URI, so a relative one would go stale when the directory changes.
-            self.file = lasting(self._uri.removeprefix(_SQLITE))
+            self.file = persistent_path(self._uri.removeprefix(_SQLITE))
             self._uri = self._shown = f"{_SQLITE}{self.file}"
         elif parts := _URI.fullmatch(self._uri):
             self._shown = parts["scheme"] + parts["place"]

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from cgpi_ray.study.outputs import RequestFiles
-from cgpi_ray.study.request import Entry, Place, Request
+from cgpi_ray.study.request import Place, Request, Trial
 from cgpi_ray.study.results import Results, curve_rows
 from cgpi_ray.study.runs import RunFiles
 from cgpi_ray.tracking.connection import Address
@@ -24,14 +24,14 @@ class Mirror(AbstractContextManager["Mirror"]):
         self._files, self._request, self._warn = files, request, warn
         self._address, self._warned = Address(), False
         self._experiment: Experiment | None = None
-        self._changed: dict[Place, tuple[Entry, bool]] = {}
+        self._changed: dict[Place, tuple[Trial, bool]] = {}
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._follow, name="mlflow", daemon=True)
         self._thread.start()
 
-    def training(self, entry: Entry, paused: bool) -> None:
+    def training(self, trial: Trial, paused: bool) -> None:
         """Notes that an agent has progressed, and whether it has reached `entry.steps`."""
-        self._changed[entry.place] = entry, paused
+        self._changed[trial.place] = trial, paused
 
     def finish(self, results: Results) -> str | None:
         """Writes the whole request. Returns where to see it, if MLflow could be reached."""
@@ -59,12 +59,12 @@ class Mirror(AbstractContextManager["Mirror"]):
         for place in list(self._changed):
             if self._stop.is_set():
                 return
-            entry, paused = self._changed.pop(place)
-            curve = RunFiles(self._files.folder, entry.run).curve(entry.steps)
-            curve.pop(entry.steps, None)  # it may be only a rung's end, which the finished curve leaves out
-            node = seed_node(self._request, entry, curve_rows(curve))
+            trial, paused = self._changed.pop(place)
+            curve = RunFiles(self._files.folder, trial.run).curve(trial.steps)
+            curve.pop(trial.steps, None)  # it may be only a rung's end, which the finished curve leaves out
+            node = seed_node(self._request, trial, curve_rows(curve))
             node.status = "FINISHED" if paused else "RUNNING"
-            experiment.write(config_node(self._request, entry))
+            experiment.write(config_node(self._request, trial))
             experiment.write(node)
 
     def _attempt(self, write: Callable[[Experiment], None]) -> Experiment | None:

@@ -9,10 +9,10 @@ from typing import Any
 import pandas as pd
 
 from cgpi_ray.paths import metric_name, slug
-from cgpi_ray.settings.numbers import written
+from cgpi_ray.settings.numbers import format_value
 from cgpi_ray.settings.space import axis_text, label, landmarks
 from cgpi_ray.study.outputs import RequestFiles
-from cgpi_ray.study.request import Entry, Problem, Request
+from cgpi_ray.study.request import Arm, Request, Trial
 from cgpi_ray.study.results import Results
 from cgpi_ray.study.runs import RunFiles
 
@@ -39,8 +39,8 @@ class Node:
 
 def sweep_node(request: Request) -> Node:
     params = {key: str(value) for key, value in request.budget.model_dump().items()}
-    params["env"] = ", ".join(problem.name for problem in request.problems)
-    params |= {f"space.{axis}": axis_text(values)[:5000] for axis, values in request.problems[0].space.items()}
+    params["env"] = ", ".join(arm.name for arm in request.arms)
+    params |= {f"space.{axis}": axis_text(values)[:5000] for axis, values in request.arms[0].space.items()}
     tags = {"level": "sweep", "request": request.key, "command": request.command[:5000]}
     tags |= {"mlflow.source.git.commit": request.commit} if request.commit else {}
     return Node(
@@ -48,24 +48,24 @@ def sweep_node(request: Request) -> Node:
     )
 
 
-def config_node(request: Request, entry: Entry) -> Node:
-    problem, settings = entry.problem, entry.run.hyperparameters
-    values = problem.values(entry.config)
-    params = {"env": problem.name} | {name: written(value) for name, value in (dict(settings) | values).items()}
+def config_node(request: Request, trial: Trial) -> Node:
+    arm, settings = trial.arm, trial.run.hyperparameters
+    values = arm.values(trial.config)
+    params = {"env": arm.name} | {name: format_value(value) for name, value in (dict(settings) | values).items()}
     varied = {
-        name: values[name] for name, axis in landmarks(problem.space).items() if len(axis) > 1 or name == "constraint"
+        name: values[name] for name, axis in landmarks(arm.space).items() if len(axis) > 1 or name == "constraint"
     }
-    name = f"{problem.name} " * (len(request.problems) > 1) + (label(varied) if varied else entry.config)
-    return Node((request.key, f"{problem.name} {entry.config}"), name, params=params, tags={"level": "configuration"})
+    name = f"{arm.name} " * (len(request.arms) > 1) + (label(varied) if varied else trial.config)
+    return Node((request.key, f"{arm.name} {trial.config}"), name, params=params, tags={"level": "configuration"})
 
 
-def seed_node(request: Request, entry: Entry, curve: Iterable[tuple[int, float, float]]) -> Node:
-    parent, seed = config_node(request, entry), entry.run.seed
+def seed_node(request: Request, trial: Trial, curve: Iterable[tuple[int, float, float]]) -> Node:
+    parent, seed = config_node(request, trial), trial.run.seed
     return Node(
         (*parent.path, str(seed)),
-        f"seed={seed}" if entry.role == "reported" else f"tuning seed={seed}",
+        f"seed={seed}" if trial.role == "reported" else f"tuning seed={seed}",
         params=parent.params | {"seed": str(seed)},
-        tags={"level": "seed", "role": entry.role, "run": entry.run.key},
+        tags={"level": "seed", "role": trial.role, "run": trial.run.key},
         curve=[(int(step), _finite({"curve/source_return": value, "curve/loss": loss})) for step, value, loss in curve],
     )
 
@@ -79,10 +79,10 @@ def finished_children(files: RequestFiles, request: Request, results: Results) -
         _rows_by(results.agent_scores, agent),
         _rows_by(results.curves, agent),
     )
-    targets = {problem.name: _target_names(problem) for problem in request.problems}
+    targets = {arm.name: _target_names(arm) for arm in request.arms}
     for key, agents in _rows_by(results.agents[results.agents["role"] != "specialist"], config).items():
-        entries = [request.entry_of(row) for row in agents]
-        node = config_node(request, entries[0])
+        trials = [request.trial_of(row) for row in agents]
+        node = config_node(request, trials[0])
         node.status, node.metrics = (
             "FINISHED",
             _iqms(summaries.get(key, []), "reported") | _iqms(summaries.get(key, []), "tuning", "tuning_"),
@@ -91,26 +91,26 @@ def finished_children(files: RequestFiles, request: Request, results: Results) -
             _conclude(node, {"source_score": rank.source_score, "rank": rank.rank}, rank.failure)
             node.tags["winner"] = str(rank.rank == 1).lower()
         yield node
-        for row, entry in zip(agents, entries, strict=True):
+        for row, trial in zip(agents, trials, strict=True):
             node = seed_node(
                 request,
-                entry,
-                ((point.steps, point.source_return, point.loss) for point in curves.get(entry.place, [])),
+                trial,
+                ((point.steps, point.source_return, point.loss) for point in curves.get(trial.place, [])),
             )
             node.metrics = _finite(
                 {
                     f"score/{metric_name(each.method)}/{targets[row.env][each.task]}": each.score
-                    for each in scores.get(entry.place, [])
+                    for each in scores.get(trial.place, [])
                 }
             )
             _conclude(node, {"source_score": row.source_score}, row.failure)
-            if entry.role == "reported":
-                stored = RunFiles(files.folder, entry.run)
+            if trial.role == "reported":
+                stored = RunFiles(files.folder, trial.run)
                 node.artifacts = dict.fromkeys(
-                    (stored.path / "run.json", *map(stored.weights_path, entry.run.late_steps(entry.steps))),
+                    (stored.path / "run.json", *map(stored.weights_path, trial.run.late_steps(trial.steps))),
                     AGENT_FOLDER,
                 )
-                node.stamp = entry.run.key
+                node.stamp = trial.run.key
             yield node
 
 
@@ -120,8 +120,8 @@ def finished_sweep(files: RequestFiles, request: Request, results: Results, stam
     outputs = (Path(name) for name in files.record["outputs"] if name.startswith(_SMALL_OUTPUTS))
     node.artifacts = {files.path / name: name.parent.name or None for name in outputs}
     for winner in results.ranking[results.ranking["rank"] == 1].itertuples():
-        prefix = f"{slug(winner.env)}/" * (len(request.problems) > 1)
-        summary = results.on(winner.env).of_arm("summary", winner.config)
+        prefix = f"{slug(winner.env)}/" * (len(request.arms) > 1)
+        summary = results.on(winner.env).of_finalist("summary", winner.config)
         node.metrics |= _iqms(summary[summary["metric"] == "iqm"].itertuples(), "reported", prefix)
         node.tags[f"{prefix}winning_config"] = winner.config
     return node
@@ -157,6 +157,6 @@ def _finite(metrics: dict[str, float]) -> dict[str, float]:
     return {key: float(value) for key, value in metrics.items() if math.isfinite(value)}
 
 
-def _target_names(problem: Problem) -> list[str]:
-    names = ["_".join(written(value).replace("+", "") for value in target) for target in problem.targets]
+def _target_names(arm: Arm) -> list[str]:
+    names = ["_".join(format_value(value).replace("+", "") for value in target) for target in arm.targets]
     return names if max(map(len, names)) <= _MAX_TARGET_NAME else [f"task-{index}" for index in range(len(names))]

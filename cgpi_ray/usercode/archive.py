@@ -20,7 +20,7 @@ from cgpi_ray.usercode.syntax import short_hash
 MAX_BYTES = 500_000_000
 
 
-class CodeBundle:
+class SourceArchive:
     """Data are held as arrays, which Ray's workers on one machine share without a copy."""
 
     def __init__(self, data: Sequence[Path], *, with_code: bool) -> None:

@@ -23,15 +23,15 @@ from cgpi_ray.algorithms.networks.feature_network import _interleaved
 from cgpi_ray.algorithms.randomness import draw_block, episode_seed, episode_source
 from cgpi_ray.cli.main import main
 from cgpi_ray.envs.builtin.room.task import Room
-from cgpi_ray.envs.info import Environment
-from cgpi_ray.experiment.launch.config import Order
+from cgpi_ray.envs.info import EnvInfo
+from cgpi_ray.experiment.launch.config import LaunchConfig
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 
 DOOM = Env("room-vizdoom", size=36)
 
 
 def learner_on(env, **changes):
-    env = Environment(env)
+    env = EnvInfo(env)
     chosen = env.defaults.changed({"replay_size": 20, "batch_size": 3, "hidden": 8, "lr": 1e-3} | changes)
     network = configured(with_settings(kind_of(env, None), {}), None, chosen)
     return env, chosen, network, closing(Learner(env, env.goals.sources, chosen, seed=0, network=network))
@@ -132,7 +132,7 @@ def test_learned_rewards_fit_and_the_agent_reaches_new_goals():
     quick = {"lr": 1e-3, "replay_size": 8000, "hidden": 32, "epsilon": 0.7, "target_period": 50, "gamma": 0.9}
     agent = cgpi_ray.train(env, steps=16_000, sources=sources, batch_size=64, **quick)
     rng, steps = np.random.default_rng(0), []
-    with Environment(env).make() as world:
+    with EnvInfo(env).make() as world:
         for episode, goal in enumerate(sources * 20):
             obs, ended = world.reset(seed=episode, options={"goal": goal})[0], False
             while not ended:
@@ -193,7 +193,7 @@ def test_an_engine_that_cannot_be_replayed_resumes_with_a_new_episode():
 
 def test_memory_is_checked_and_declared(monkeypatch):
     paper = {"env": "room-vizdoom", "space": {"replay_size": 65_536, "batch_size": 64}, "steps": 70_000}
-    assert 65_536 * 84 * 84 * 3 < Order.checked(vars(small_sweep(**paper)), "custom").trial_bytes < 2.5e9
+    assert 65_536 * 84 * 84 * 3 < LaunchConfig.checked(vars(small_sweep(**paper)), "custom").trial_bytes < 2.5e9
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=1e9))
     with pytest.raises(UsageError, match=r"needs 2\.\d GB and 1.0 GB are free"):
         cgpi_ray.train("room-vizdoom", steps=70_000)

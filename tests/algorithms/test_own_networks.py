@@ -12,14 +12,14 @@ import cgpi_ray
 from cgpi_ray import Study, UsageError
 from cgpi_ray.algorithms.learner import Learner
 from cgpi_ray.algorithms.networks.modules import tensors_of
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 
 pytestmark = pytest.mark.usefixtures("few_resamples")
 
 
 @pytest.mark.parametrize("constraint", [0, 1])
 def test_a_torch_copy_of_the_mlp_trains_like_the_tuned_one(constraint):
-    env, sources = Environment(RandomMdp(0, 3, low=-1, terminates=True).env), np.eye(3)
+    env, sources = EnvInfo(RandomMdp(0, 3, low=-1, terminates=True).env), np.eye(3)
     settings = env.defaults.changed(
         {
             "hidden": "16x16",

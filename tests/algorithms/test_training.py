@@ -11,7 +11,7 @@ import cgpi_ray
 from cgpi_ray import Agent, UsageError
 from cgpi_ray.algorithms.learner import DivergedError, Learner
 from cgpi_ray.algorithms.randomness import BLOCK_STEPS, draw_block, draw_spanned_tasks, episode_seed
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.envs.tasks import source_tasks
 from cgpi_ray.study.files import pack, unpack
 
@@ -85,7 +85,7 @@ def autograd_training(env, sources, settings, weights, steps, fork):
     ],
 )
 def test_the_tuned_update_equals_autograd_over_several_target_copies(env, sources, changes):
-    env, steps, fork = Environment(env), 70, 35
+    env, steps, fork = EnvInfo(env), 70, 35
     settings = env.defaults.changed({"replay_size": 10, "target_period": 15, "batch_size": 4, "lr": 1e-3} | changes)
     sources = source_tasks(sources, env.d)
     learner = Learner(env, sources, settings, seed=0, fork=fork, lowest_rewards=env.lowest_rewards(sources))
@@ -102,7 +102,7 @@ def test_the_tuned_update_equals_autograd_over_several_target_copies(env, source
 
 
 def test_before_the_buffer_is_full_only_filled_slots_are_sampled_and_stored():
-    env = Environment(Walk)
+    env = EnvInfo(Walk)
     settings = env.defaults.changed({"replay_size": 600, "learning_starts": 5, "batch_size": 4000, "hidden": 4})
     slots = np.concatenate([draw_block(0, block, np.eye(2), 4, settings).minibatch for block in range(4)])
     filled = np.minimum(np.arange(1, 1025), 600)
@@ -135,7 +135,7 @@ def test_a_budget_without_an_update_is_refused(space, fields, message):
 
 
 def test_draws_follow_the_method():
-    settings, sources = Environment("reacher").defaults, np.eye(4)
+    settings, sources = EnvInfo("reacher").defaults, np.eye(4)
     blocks = [draw_block(3, block, sources, 9, settings) for block in range(40)]
     task, policies, action, minibatch = (np.concatenate(part) for part in zip(*blocks, strict=True))
     np.testing.assert_allclose(task.mean(axis=0), 0.25, atol=0.02)
@@ -149,7 +149,7 @@ def test_draws_follow_the_method():
 
 @pytest.mark.parametrize("env", ["reacher", "scavenger-2", Walk, TERMINATING])
 def test_a_checkpoint_continues_exactly(env):
-    env = Environment(env)
+    env = EnvInfo(env)
     settings = env.defaults.changed(
         {"replay_size": 64, "target_period": 90, "batch_size": 8, "hidden": "32x32", "constraint": 1}
     )

@@ -47,10 +47,10 @@ def refused(capsys):
 def cut_short(after, **fields):
     """Stops the sweep when training reaches `after`, with all before it evaluated."""
 
-    def alter(goal, parcel):
-        if after(goal.entry):
+    def alter(item, result):
+        if after(item.trial):
             raise PowerCut
-        return parcel
+        return result
 
     with pytest.raises(PowerCut):
         run_inline(alter=alter, order_seed=None, **fields)
@@ -58,7 +58,7 @@ def cut_short(after, **fields):
 
 def test_status(cgpi):
     done = run_inline({"lr": [1e-3, 1e20]})
-    cut_short(lambda entry: entry.run.seed == 4, space={"lr": [1e-3, 1e20]}, seeds=5)
+    cut_short(lambda trial: trial.run.seed == 4, space={"lr": [1e-3, 1e20]}, seeds=5)
     out = cgpi("status", "study")
     assert "Not running" in out
     assert f"Request {done.request.key}, custom budget: finished" in out
@@ -73,9 +73,9 @@ def test_status(cgpi):
 
 
 def test_a_provisional_report_uses_the_agents_that_are_complete(cgpi, refused):
-    cut_short(lambda entry: True)
+    cut_short(lambda trial: True)
     assert "no agent is complete yet" in refused("report", "study")
-    cut_short(lambda entry: entry.role == "reported")
+    cut_short(lambda trial: trial.role == "reported")
     with Folder("study").writing():
         assert "tuning agents stand in" in cgpi("report", "study")
     finished = run_inline(seeds=2, out="straight")

@@ -8,7 +8,7 @@ from cgpi_ray import UsageError
 from cgpi_ray.cli.commandline import one_line_errors
 from cgpi_ray.credentials import without_logins
 from cgpi_ray.study.folder import Folder
-from cgpi_ray.study.provenance import launch
+from cgpi_ray.study.provenance import command_and_commit
 from cgpi_ray.tracking.connection import Address
 
 pytestmark = pytest.mark.usefixtures("few_resamples")
@@ -39,7 +39,7 @@ def test_a_command_line_is_stored_and_quoted_without_them(monkeypatch, capsys):
     monkeypatch.setattr("sys.orig_argv", ["python", "sweep.py", f"--tracking={URI}"])
     with Folder("study").writing(), pytest.raises(SystemExit), one_line_errors():
         raise UsageError(f"unrecognized arguments: --tracking={URI}")
-    for text in (launch()["command"], Path("study/.writer").read_text(), capsys.readouterr().err):
+    for text in (command_and_commit()["command"], Path("study/.writer").read_text(), capsys.readouterr().err):
         assert "--tracking=http://***@127.0.0.1:1/mlflow" in text
 
 

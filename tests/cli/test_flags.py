@@ -11,8 +11,8 @@ from inline import run_inline, small_sweep
 
 from cgpi_ray import UsageError
 from cgpi_ray.cli.flags import read_flags
-from cgpi_ray.envs.info import Environment
-from cgpi_ray.settings.numbers import written
+from cgpi_ray.envs.info import EnvInfo
+from cgpi_ray.settings.numbers import format_value
 from cgpi_ray.settings.space import checked_space, grid
 
 SWEEPS = Path(__file__).parents[2] / "sweeps"
@@ -106,7 +106,7 @@ def test_paper_plans(script, line, capsys, monkeypatch):
 
 @pytest.mark.parametrize(("script", "env"), [("reacher_hparams", "reacher"), ("scavenger_hparams", "scavenger-4")])
 def test_the_default_grid_is_a_slice_of_the_papers_with_its_choice(script, env):
-    sweep, chosen = declared(script), Environment(env).defaults
+    sweep, chosen = declared(script), EnvInfo(env).defaults
     laptop, paper = (
         {chosen.changed(values) for values in grid(checked_space(space))}
         for space in (sweep.space, sweep.paper["space"])
@@ -153,7 +153,7 @@ def test_hidden_from_python():
 
 @given(st.floats(1e-30, 1e30))
 def test_a_name_spells_its_value_exactly(value):
-    assert checked_space({"lr": written(value)}) == {"lr": [value]}
+    assert checked_space({"lr": format_value(value)}) == {"lr": [value]}
 
 
 @pytest.mark.parametrize(("flags", "steps"), [([], 16_000), (["--steps=5k"], 5000), (["--paper"], 3_000_000)])

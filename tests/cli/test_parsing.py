@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from cgpi_ray import UsageError
 from cgpi_ray.cli.flags import read_flags
-from cgpi_ray.settings.numbers import written
+from cgpi_ray.settings.numbers import format_value
 from cgpi_ray.settings.space import checked_space
 
 
@@ -104,7 +104,7 @@ def test_python_literals_are_read_back_wherever_the_shell_splits_them(values):
 @example("Null")
 def test_a_value_is_read_back_from_its_label(value):
     assume(str(value).lower() not in ("yes", "no", "on", "off", "inf", "infinity", "nan"))  # these are refused
-    assert axes(f"env.x={written(value)}") == {"env.x": [value]}
+    assert axes(f"env.x={format_value(value)}") == {"env.x": [value]}
 
 
 @given(

@@ -8,7 +8,7 @@ from toys import RandomMdp, Walk
 
 import cgpi_ray
 from cgpi_ray import UsageError
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.envs.tasks import is_harsh, source_tasks, target_tasks
 
 
@@ -20,25 +20,25 @@ def test_every_name_for_reacher_is_one_environment():
         "cgpi_ray:cgpi_ray/Reacher-v0",
         lambda: gymnasium.make("cgpi_ray/Reacher-v0"),
     ]
-    first, *others = [Environment(name).definition for name in names]
+    first, *others = [EnvInfo(name).definition for name in names]
     assert all(other == first for other in others)
 
 
 def test_the_definition_follows_behaviour(monkeypatch):
-    before = Environment(Walk).definition
+    before = EnvInfo(Walk).definition
     monkeypatch.setattr(Walk, "__doc__", "another comment")
-    assert Environment(Walk).definition == before
+    assert EnvInfo(Walk).definition == before
     monkeypatch.setattr(Walk, "pay", 1.001)
-    assert Environment(Walk).definition != before
+    assert EnvInfo(Walk).definition != before
 
 
 def test_arguments_and_horizon_count_even_where_a_rollout_misses_them():
     def make(prize):
         return Walk()
 
-    assert Environment(partial(make, prize=1)).definition != Environment(partial(make, prize=2)).definition
+    assert EnvInfo(partial(make, prize=1)).definition != EnvInfo(partial(make, prize=2)).definition
     longer = partial(gymnasium.make, "cgpi_ray/Reacher-v0", max_episode_steps=600)
-    assert Environment(longer).definition != Environment("reacher").definition
+    assert EnvInfo(longer).definition != EnvInfo("reacher").definition
 
 
 def test_a_wrapper_around_a_built_in_is_not_bypassed():
@@ -53,8 +53,8 @@ def test_a_wrapper_around_a_built_in_is_not_bypassed():
 
 def test_floors():
     sources = np.array([[1, 0, 0, 0], [1, -1, 2, 0.0]])
-    np.testing.assert_allclose(Environment("reacher").lowest_rewards(sources), [-0.31, -0.93])
-    positive = Environment(RandomMdp(0, 2, low=1, high=2).env)
+    np.testing.assert_allclose(EnvInfo("reacher").lowest_rewards(sources), [-0.31, -0.93])
+    positive = EnvInfo(RandomMdp(0, 2, low=1, high=2).env)
     assert positive.lowest_rewards(np.array([[1.0, 1], [1, -1]])).tolist() == [0, -1]
 
 
@@ -70,13 +70,13 @@ class Unbounded(Walk):
 @pytest.mark.parametrize(
     ("use", "message"),
     [
-        (lambda: Environment("reachr"), "not 'reacher'"),
-        (lambda: Environment("no_such_module:Thing-v0"), "no_such_module"),
-        (lambda: Environment("CartPole-v1"), "feature vector"),
-        (lambda: Environment("Pendulum-v1"), "action_grid=3"),
-        (lambda: Environment(Walk()), "function that makes one"),
-        (lambda: Environment(Unseeded).definition, "two different rollouts"),
-        (lambda: Environment(Unbounded).lowest_rewards(np.eye(2)), "reward_bounds="),
+        (lambda: EnvInfo("reachr"), "not 'reacher'"),
+        (lambda: EnvInfo("no_such_module:Thing-v0"), "no_such_module"),
+        (lambda: EnvInfo("CartPole-v1"), "feature vector"),
+        (lambda: EnvInfo("Pendulum-v1"), "action_grid=3"),
+        (lambda: EnvInfo(Walk()), "function that makes one"),
+        (lambda: EnvInfo(Unseeded).definition, "two different rollouts"),
+        (lambda: EnvInfo(Unbounded).lowest_rewards(np.eye(2)), "reward_bounds="),
         (lambda: target_tasks("cube", 40), "limit is 4,096.*cube:100"),
         (lambda: target_tasks("cub", 2), "unknown targets.*did you mean 'cube'"),
         (lambda: target_tasks([[1, 2, 3]], 2), r"targets must have shape \(tasks, 2\)"),

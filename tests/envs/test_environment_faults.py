@@ -15,7 +15,7 @@ from toys import Walk
 
 import cgpi_ray
 from cgpi_ray import Env, UsageError
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 
 pytestmark = pytest.mark.usefixtures("few_resamples")
 
@@ -55,7 +55,7 @@ def test_separate_instances_are_still_played_side_by_side_and_a_single_one_is_le
             self.position = None
 
     single = Closing()
-    assert (Environment(Walk).instances, Environment(OneArray).instances) == (160, 1)
+    assert (EnvInfo(Walk).instances, EnvInfo(OneArray).instances) == (160, 1)
     cgpi_ray.evaluate(cgpi_ray.train(lambda: single, steps=40, **SMALL), lambda: single, episodes=1)
     assert single.position is not None
 
@@ -131,7 +131,7 @@ def test_a_reset_without_info_and_parts_that_trade_sizes_are_named():
 
     for env, message in ((Old, r"\(observation, info\) from reset"), (traded, r"\[2, 1\] numbers in place of \[1, 2")):
         with pytest.raises(UsageError, match=message):
-            Environment(env)
+            EnvInfo(env)
 
 
 def test_sides_of_length_one_are_no_mistake():
@@ -145,9 +145,9 @@ def test_mujocos_warnings_leave_no_file():
 import cgpi_ray, gymnasium
 def cheetah():
     return gymnasium.make("HalfCheetah-v5")
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 for _ in range(2):
-    Environment(cgpi_ray.Env(cheetah, features=lambda reward: [reward], action_grid=2))
+    EnvInfo(cgpi_ray.Env(cheetah, features=lambda reward: [reward], action_grid=2))
 """
     assert "deprecated" in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
     assert not any(Path().iterdir())

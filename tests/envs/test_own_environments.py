@@ -15,7 +15,7 @@ from toys import Walk
 import cgpi_ray
 from cgpi_ray import Env, UsageError
 from cgpi_ray.envs.adapters import action_table
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.envs.observations import Observations, encode
 from cgpi_ray.envs.seeding import global_state
 
@@ -51,7 +51,7 @@ def test_mo_gymnasium(name):
 
 
 def test_a_packages_data_file_counts_by_name():
-    assert Environment(Env("minecart-deterministic-v0")).definition["arguments"] == {"config": "mine_config_det.json"}
+    assert EnvInfo(Env("minecart-deterministic-v0")).definition["arguments"] == {"config": "mine_config_det.json"}
 
 
 LEAVES = st.one_of(
@@ -148,7 +148,7 @@ def test_features_see_the_whole_transition_and_the_real_action():
         return [reward, action[0], next_obs[2] - obs[2]]
 
     ours, theirs = (
-        Environment(Env("Pendulum-v1", features=features, action_grid=3)).make(),
+        EnvInfo(Env("Pendulum-v1", features=features, action_grid=3)).make(),
         gymnasium.make("Pendulum-v1"),
     )
     ours.reset(seed=4)
@@ -161,15 +161,15 @@ def test_features_see_the_whole_transition_and_the_real_action():
 
 def test_horizon_replaces_a_time_limit_in_either_direction():
     for horizon in (3, 60):
-        env = Environment(Env("scavenger-2", horizon=horizon)).make()
+        env = EnvInfo(Env("scavenger-2", horizon=horizon)).make()
         env.reset(seed=0)
         assert [env.step(0)[3] for _ in range(horizon)] == [False] * (horizon - 1) + [True]
 
 
 def test_floors_from_the_user():
     sources = np.array([[1.0, 0], [1, -1]])
-    assert Environment(Env(Walk, reward_bounds=([-1, 0], [5, 3]))).lowest_rewards(sources).tolist() == [-1, -4]
-    assert Environment(Env(Walk, lowest_rewards=[2, -1])).lowest_rewards(sources).tolist() == [0, -1]
+    assert EnvInfo(Env(Walk, reward_bounds=([-1, 0], [5, 3]))).lowest_rewards(sources).tolist() == [-1, -4]
+    assert EnvInfo(Env(Walk, lowest_rewards=[2, -1])).lowest_rewards(sources).tolist() == [0, -1]
 
 
 class Endless(Walk):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import cgpi_ray  # noqa: F401
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 
 GOALS = [(0.1, 0), (0, 0.1), (-0.1, 0), (0, -0.1)]
 
@@ -40,7 +40,7 @@ def test_starts_near_rest_with_the_target_at_the_origin():
 
 @pytest.mark.parametrize("name", ["reacher", "scavenger-3"])
 def test_a_batch_steps_exactly_like_single_environments(name):
-    env, seeds = Environment(name), [5, 0, 5, 9]
+    env, seeds = EnvInfo(name), [5, 0, 5, 9]
     batch, singles = env.batch(), [env.make() for _ in seeds]
     starts = [single.reset(seed=seed)[0] for single, seed in zip(singles, seeds, strict=True)]
     np.testing.assert_array_equal(batch.reset(seeds), starts)
@@ -53,7 +53,7 @@ def test_a_batch_steps_exactly_like_single_environments(name):
 
 @pytest.mark.parametrize(("name", "action"), [("reacher", 9), ("reacher", -1), ("scavenger-2", 4)])
 def test_an_action_out_of_range_is_refused(name, action):
-    env = Environment(name).make()
+    env = EnvInfo(name).make()
     env.reset(seed=0)
     with pytest.raises(ValueError, match="action must be"):
         env.step(action)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from cgpi_ray import UsageError
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 
 
 def world(obs, d):
@@ -47,9 +47,9 @@ def test_cells_and_classes_are_uniform():
 
 def test_floors_count_one_object_a_step():
     sources = np.array([[1, 2, 3], [-1, -2, 3.0]])
-    assert Environment("scavenger-3").lowest_rewards(sources).tolist() == [0, -2]
+    assert EnvInfo("scavenger-3").lowest_rewards(sources).tolist() == [0, -2]
 
 
 def test_d_must_be_positive():
     with pytest.raises(UsageError, match="for d"):
-        Environment("scavenger-0")
+        EnvInfo("scavenger-0")

@@ -9,7 +9,7 @@ from toys import RandomMdp
 
 from cgpi_ray import UsageError, value_bounds
 from cgpi_ray.core.gpi import value_floors
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 
 seeds = st.integers(0, 2**32 - 1)
 KINDS = ["normal", "integer", "signs", "duplicated", "low-rank", "badly-scaled"]
@@ -118,7 +118,7 @@ def test_bounds_hold_on_exactly_solved_mdps(seed, kind, d, count, rewards, gamma
     rng = np.random.default_rng(seed)
     mdp = RandomMdp(seed, d, low=rewards[0], high=rewards[1], gamma=gamma, terminates=terminates)
     sources = np.eye(d) if kind == "one-hot" else draw_sources(rng, kind, count, d)
-    floors = value_floors(Environment(lambda: mdp.env(horizon)).lowest_rewards(sources), gamma)
+    floors = value_floors(EnvInfo(lambda: mdp.env(horizon)).lowest_rewards(sources), gamma)
     psi = np.stack([mdp.optimal_psi(w) for w in sources], axis=1)
     for target in [*np.array(list(product([-1.0, 1], repeat=d))), rng.normal(size=len(sources)) @ sources, *sources]:
         lower, upper = value_bounds(psi, sources, target, floors)

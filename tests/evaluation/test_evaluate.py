@@ -10,8 +10,8 @@ from toys import RandomMdp, Walk
 
 import cgpi_ray
 from cgpi_ray import UsageError
-from cgpi_ray.envs.info import Environment
-from cgpi_ray.evaluation.methods import METHODS, SHARES, decide
+from cgpi_ray.envs.info import EnvInfo
+from cgpi_ray.evaluation.methods import DIAGNOSTICS, METHODS, decide
 
 SHORT_REACHER = partial(gymnasium.make, "cgpi_ray/Reacher-v0", max_episode_steps=25)
 
@@ -44,8 +44,8 @@ def one_episode(psi, env, floors, method, target, seed):
 def test_batched_rollouts_equal_a_plain_loop(env, floor):
     agent = cgpi_ray.train(env, steps=600, replay_size=64, batch_size=8, lr=1e-3, hidden="32x32")
     d = agent.sources.shape[1]
-    results, world = cgpi_ray.evaluate(agent, env, targets="cube:4", episodes=2), Environment(env).make()
-    assert list(results) == ["method", *(f"w{i}" for i in range(d)), "episode", "episode_return", *SHARES]
+    results, world = cgpi_ray.evaluate(agent, env, targets="cube:4", episodes=2), EnvInfo(env).make()
+    assert list(results) == ["method", *(f"w{i}" for i in range(d)), "episode", "episode_return", *DIAGNOSTICS]
     assert results["method"].unique().tolist() == ["GPI-S", "GPI-T", "GPI-ST", "CGPI-S", "CGPI-T", "CGPI-ST"]
     assert len(results) == 6 * 4 * 2
     assert results[["lower_bounded", "upper_bounded"]].any(axis=None)

@@ -7,7 +7,7 @@ from toys import RandomMdp, Walk
 
 import cgpi_ray
 from cgpi_ray import Study, UsageError
-from cgpi_ray.evaluation.methods import THE_SIX
+from cgpi_ray.evaluation.methods import PAPER_METHODS
 
 pytestmark = pytest.mark.usefixtures("few_resamples")
 
@@ -53,9 +53,9 @@ def test_method_axes_add_methods_to_a_study_without_training_or_moving_the_six()
     second = run_inline({"method.share": [1, 0]}, methods={"my blend": blend, "other": clamped})
     assert second.work == (0, 3 * 3)
     scores = second.results.scores.set_index("method")
-    assert scores.index.unique().tolist() == [*THE_SIX, "my blend share=0", "my blend share=1", "other"]
+    assert scores.index.unique().tolist() == [*PAPER_METHODS, "my blend share=0", "my blend share=1", "other"]
     assert scores.loc["my blend share=0", "score"].tolist() == scores.loc["GPI-S", "score"].tolist()
-    assert second.results.scores.query("method in @THE_SIX").reset_index(drop=True).equals(first.results.scores)
+    assert second.results.scores.query("method in @PAPER_METHODS").reset_index(drop=True).equals(first.results.scores)
     assert run_inline({"method.share": [0, 1, 0.5]}, methods={"my blend": blend}).work == (0, 3)
 
 

@@ -11,8 +11,8 @@ from inline import SMALL, run_inline, small_sweep
 from scripts import start
 
 from cgpi_ray import Study
-from cgpi_ray.execution.queue import Agenda
-from cgpi_ray.experiment.launch.config import Order
+from cgpi_ray.execution.queue import WorkQueue
+from cgpi_ray.experiment.launch.config import LaunchConfig
 
 SCRIPT = f"""
 import os, time, pathlib, cgpi_ray.execution.cluster.stalls, script
@@ -64,11 +64,11 @@ def test_workers_get_the_drivers_values_and_a_stall_is_named(project):
 
 def test_a_job_carries_none_of_the_bundle():
     Path("data.bin").write_bytes(np.random.default_rng(0).bytes(1_000_000))
-    order = Order.checked(vars(small_sweep(files=["data.bin"])), "custom")
-    agenda = Agenda(order.folder, order.request, order.identities)
+    launch = LaunchConfig.checked(vars(small_sweep(files=["data.bin"])), "custom")
+    queue = WorkQueue(launch.folder, launch.request, launch.identities)
     assert (
-        len(cloudpickle.dumps(agenda.job(agenda.to_train[0], 20)))
+        len(cloudpickle.dumps(queue.job(queue.to_train[0], 20)))
         < 10_000
         < 10**6
-        < len(cloudpickle.dumps(order.shipment))
+        < len(cloudpickle.dumps(launch.bundle))
     )

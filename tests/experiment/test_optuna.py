@@ -9,12 +9,12 @@ from inline import PowerCut, run_inline, small_sweep
 from ray import tune
 
 from cgpi_ray import Study, UsageError
-from cgpi_ray.experiment.launch.config import Order
+from cgpi_ray.experiment.launch.config import LaunchConfig
 from cgpi_ray.experiment.search.suggestions import Suggestions
-from cgpi_ray.settings.numbers import written
+from cgpi_ray.settings.numbers import format_value
 from cgpi_ray.settings.space import checked_space, grid, label, values_in
 from cgpi_ray.study.folder import Folder
-from cgpi_ray.study.request import Problem
+from cgpi_ray.study.request import Arm
 
 pytestmark = pytest.mark.usefixtures("few_resamples")
 
@@ -69,18 +69,18 @@ def test_labels_of_format_1_resolve_and_foreign_ones_are_refused():
 )
 def test_a_search_reaches_exactly_the_values_that_tune_samples(form, arguments, request_of_one_round):
     domain, request = form(*arguments), request_of_one_round
-    problem = Problem(**request.problems[0].model_dump() | {"space": checked_space({"network.a": domain})})
-    suggestions = Suggestions(Folder("study"), request, problem)
+    arm = Arm(**request.arms[0].model_dump() | {"space": checked_space({"network.a": domain})})
+    suggestions = Suggestions(Folder("study"), request, arm)
     first = suggestions.round(0, {})
     assert suggestions.round(1, dict.fromkeys(first, 1.0)) == []
     expected = sorted(set(domain.sample(size=2000, random_state=0)))
-    assert sorted(problem.values(config)["network.a"] for config in first) == pytest.approx(expected, 1e-11, 0)
+    assert sorted(arm.values(config)["network.a"] for config in first) == pytest.approx(expected, 1e-11, 0)
 
 
 @pytest.fixture(name="request_of_one_round")
 def _request_of_one_round(monkeypatch):
     monkeypatch.setattr("cgpi_ray.experiment.search.suggestions._TRIES_EACH", 10)
-    return Order.checked(vars(small_sweep(SPACE, round_size=8)), "custom").request
+    return LaunchConfig.checked(vars(small_sweep(SPACE, round_size=8)), "custom").request
 
 
 def test_a_stored_search_off_tunes_grid_opens_and_is_not_reused():
@@ -106,14 +106,12 @@ def test_a_range_that_was_already_on_tunes_grid_keeps_its_key():
 
 def test_suggestions_approach_a_known_optimum_and_stay_in_their_ranges():
     space = SPACE | {"gamma": tune.quniform(0.5, 0.9, 0.1)}
-    request = Order.checked(vars(small_sweep(space)), "custom").request
-    (problem,), scores = request.problems, {}
-    suggestions = Suggestions(Folder("study"), request, problem)
+    request = LaunchConfig.checked(vars(small_sweep(space)), "custom").request
+    (arm,), scores = request.arms, {}
+    suggestions = Suggestions(Folder("study"), request, arm)
     for index in range(12):
-        scores |= {
-            each: -abs(math.log10(problem.values(each)["lr"] / 1e-3)) for each in suggestions.round(index, scores)
-        }
-    values = list(map(problem.values, scores))
+        scores |= {each: -abs(math.log10(arm.values(each)["lr"] / 1e-3)) for each in suggestions.round(index, scores)}
+    values = list(map(arm.values, scores))
     assert len(values) == 48
     assert {each["gamma"] for each in values} <= {0.5, 0.6, 0.7, 0.8, 0.9}
     assert all(5 <= each["target_period"] < 50 and 1e-4 <= each["lr"] <= 0.1 for each in values)
@@ -126,10 +124,10 @@ def test_the_result_ignores_order_and_interruptions_and_a_longer_search_extends_
     assert len(straight.results.ranking) == 5
     assert straight.work[0] == (5 * 2 + 1) * 100
 
-    def cut(goal, parcel):
+    def cut(item, result):
         if next(count) == 5:
             raise PowerCut
-        return parcel
+        return result
 
     with pytest.raises(PowerCut):
         run_inline(SPACE, **FIELDS, order_seed=1, alter=cut)
@@ -139,7 +137,7 @@ def test_the_result_ignores_order_and_interruptions_and_a_longer_search_extends_
         assert resumed.files[name] == straight.files[name]
     longer = run_inline(SPACE, **FIELDS | {"samples": 8})
     assert set(straight.results.ranking["config"]) < set(longer.results.ranking["config"])
-    assert f"lr={written(Study('study').agent().hyperparameters.lr)} " in longer.winner
+    assert f"lr={format_value(Study('study').agent().hyperparameters.lr)} " in longer.winner
 
 
 def test_stored_suggestions_outlast_optuna(monkeypatch):
@@ -156,7 +154,7 @@ def test_a_small_grid_is_exhausted_once_and_divergence_is_ranked_last():
 def test_a_constraint_range_forks_from_one_plain_half():
     done = run_inline({"constraint": tune.loguniform(0.1, 5)}, **FIELDS | {"samples": 3})
     assert done.work[0] == 2 * (50 + 3 * 50) + (50 + 2 * 50)
-    assert done.results.arms[0].endswith("constraint=0")
+    assert done.results.finalists[0].endswith("constraint=0")
 
 
 @pytest.mark.parametrize(

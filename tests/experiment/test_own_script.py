@@ -6,7 +6,7 @@ import pytest
 from scripts import ROOT, cgpi, mlflow_runs, run
 
 from cgpi_ray import Study, UsageError
-from cgpi_ray.study.code_refs import Whereabouts
+from cgpi_ray.study.code_refs import CodeRefs
 
 
 @pytest.mark.usefixtures("own_ray", "ready_mlflow")
@@ -47,5 +47,5 @@ def test_the_worked_example_finds_the_package_whose_name_it_has():
 )
 def test_a_studys_names_do_not_lead_to_installed_functions(place):
     with pytest.raises(UsageError, match="not your own code"):
-        Whereabouts(envs={"Walk": place}).environment("Walk", {}, None)
+        CodeRefs(envs={"Walk": place}).environment("Walk", {}, None)
     assert not Path("made").exists()

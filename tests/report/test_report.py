@@ -69,7 +69,7 @@ def shown_labels(figure):
 def test_no_label_is_cut_off_or_overlaps(configs, d):
     request, results = synthetic_results(configs, d, seeds=4, episodes=1)
     with figure_style():
-        drawings = [item for _, item in contents(results, request.problems[0]) if isinstance(item, Drawing)]
+        drawings = [item for _, item in contents(results, request.arms[0]) if isinstance(item, Drawing)]
         assert [drawing.name for drawing in drawings] == FIGURES
         for drawing in drawings:
             labels, page = shown_labels(drawing.figure), drawing.figure.bbox.padded(1)

@@ -93,7 +93,7 @@ def test_seeds_that_all_succeed_get_clopper_and_pearsons_interval():
     assert (mean["low"], mean["high"]) == pytest.approx(stats.binomtest(5, 5).proportion_ci())
     results = synthetic_results(1, 2, seeds=5, episodes=1)[1]
     results = replace(results, agent_scores=results.agent_scores.assign(episode_return=1.0))
-    assert set(_success(results, results.arms[0]).table["success rate"]) == {"1.00 [0.48, 1.00]"}
+    assert set(_success(results, results.finalists[0]).table["success rate"]) == {"1.00 [0.48, 1.00]"}
 
 
 def test_a_metric_that_no_resample_moves_still_has_an_interval():

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from cgpi_ray.envs.tasks import target_tasks, task_columns
-from cgpi_ray.evaluation.methods import SHARES, THE_SIX
+from cgpi_ray.evaluation.methods import DIAGNOSTICS, PAPER_METHODS
 from cgpi_ray.experiment.scoring.scores import score_tables
 from cgpi_ray.report.sections import finding, transfer_section
 from cgpi_ray.stats.normalisation import normalised, scale_of
@@ -21,8 +21,8 @@ def episodes(features, targets):
     """The returns of three seeds under the six methods, from features (episodes, steps, d)."""
     returns = features.astype(float).sum(axis=1) @ targets.T
     episode, task = np.indices(returns.shape).reshape(2, -1)
-    columns = {"method": np.array(THE_SIX)[episode % 6], "seed": episode // 6, "task": task}
-    columns |= dict(zip(task_columns(targets.shape[1]), targets[task].T, strict=True)) | dict.fromkeys(SHARES, 0.0)
+    columns = {"method": np.array(PAPER_METHODS)[episode % 6], "seed": episode // 6, "task": task}
+    columns |= dict(zip(task_columns(targets.shape[1]), targets[task].T, strict=True)) | dict.fromkeys(DIAGNOSTICS, 0.0)
     return pd.DataFrame(columns).assign(config="c", role="reported", steps=1, episode=0, episode_return=returns.ravel())
 
 

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from project import FILES, NUMBERS, OF_THE_METHOD, SEEN_ONLY_WHEN_RUN
 
 from cgpi_ray import UsageError
-from cgpi_ray.envs.factory import Maker
+from cgpi_ray.envs.factory import EnvFactory
 from cgpi_ray.usercode.identity.content import content_of
 from cgpi_ray.usercode.identity.reach import identify
 from cgpi_ray.usercode.identity.running import running_users_code
@@ -32,7 +32,7 @@ def key(code):
 
 def keys(project):
     script = project.load()
-    return identify(Maker(script.ENV).code).key, key(script.mine)
+    return identify(EnvFactory(script.ENV).code).key, key(script.mine)
 
 
 @pytest.mark.parametrize("name", [name for name in NUMBERS if name not in SEEN_ONLY_WHEN_RUN])
@@ -61,9 +61,9 @@ def test_the_hash_is_the_same_in_every_process_place_and_version_of_python(proje
     """These two were measured with Python 3.11, 3.12 and 3.13."""
     program = """
 import script
-from cgpi_ray.envs.factory import Maker
+from cgpi_ray.envs.factory import EnvFactory
 from cgpi_ray.usercode.identity.reach import identify
-print(identify(Maker(script.ENV).code).key, identify({"its code": script.mine}).key)
+print(identify(EnvFactory(script.ENV).code).key, identify({"its code": script.mine}).key)
 """
     printed = subprocess.check_output([sys.executable, "-c", program], env=os.environ | {"PYTHONHASHSEED": "7"})
     assert tuple(printed.decode().split()) == keys(project) == ("9b338c360d3304a6", "f7a9ca7cd79a2495")

@@ -14,9 +14,9 @@ from ray import tune
 from cgpi_ray import Study, UsageError
 from cgpi_ray.cli.main import main
 from cgpi_ray.execution.crashes import Crash, Fault
-from cgpi_ray.execution.queue import Agenda
-from cgpi_ray.execution.work import Parcel, play_targets
-from cgpi_ray.experiment.launch.config import Order
+from cgpi_ray.execution.queue import WorkQueue
+from cgpi_ray.execution.work import TrainResult, play_targets
+from cgpi_ray.experiment.launch.config import LaunchConfig
 from cgpi_ray.experiment.rebuild import rebuilt_results
 from cgpi_ray.experiment.scoring.tables import tabulate
 from cgpi_ray.study.outputs import RequestFiles
@@ -35,8 +35,12 @@ def _no_figures(monkeypatch):
         monkeypatch.setattr(name, lambda _, results, *rest: {"report.html": b"%d rows" % len(results.scores)})
 
 
-def crashing(goal, parcel):
-    return Parcel(crash=Crash("KeyError", Fault.CONFIGURATION), last=True) if "lr=0.01" in goal.entry.config else parcel
+def crashing(item, result):
+    return (
+        TrainResult(crash=Crash("KeyError", Fault.CONFIGURATION), last=True)
+        if "lr=0.01" in item.trial.config
+        else result
+    )
 
 
 def cut_tables(study="study", pattern="*.csv"):
@@ -97,7 +101,7 @@ def test_readers_rebuild_in_memory_and_write_nothing(capsys):
     before, study = snapshot(), Study("study")
     for name, table in vars(intact).items():
         pd.testing.assert_frame_equal(getattr(study, name), table, check_exact=True)
-    assert study.entry(0, None, None).config == done.winner
+    assert study.trial(0, None, None).config == done.winner
     main(["compare", "study", "other"])
     assert tables("comparison") == compared
     main(["status", "study"])
@@ -119,13 +123,13 @@ def test_sync_uploads_rebuilt_tables(monkeypatch):
 
 
 def test_a_request_of_cgpi_evaluate_is_rebuilt(monkeypatch):
-    def drive_inline(order, dry_run):
-        files = RequestFiles(order.folder, order.request.key)
-        files.begin(order.request)
-        agenda = Agenda(order.folder, order.request)
-        for goal in list(agenda.to_evaluate):
-            agenda.receive_returns(goal, play_targets(agenda.evaluation_job(goal), order.shipment))
-        stored.update(tabulate(order.folder, agenda.outcomes()).files())
+    def drive_inline(launch, dry_run):
+        files = RequestFiles(launch.folder, launch.request.key)
+        files.begin(launch.request)
+        queue = WorkQueue(launch.folder, launch.request)
+        for item in list(queue.to_evaluate):
+            queue.receive_returns(item, play_targets(queue.evaluation_job(item), launch.bundle))
+        stored.update(tabulate(launch.folder, queue.outcomes()).files())
         files.store(stored, "inline")
         files.make_latest(stored)
 
@@ -149,10 +153,10 @@ def test_a_crash_stays_in_its_request_after_another_has_trained_the_agent():
 
 def test_a_crash_in_evaluation_stays_out_of_the_ranking():
     winner = run_inline(**TINY).results.agents.query("role == 'reported'")["config"].item()
-    order = Order.checked(vars(small_sweep(**TINY)), "custom")
-    agenda = Agenda(order.folder, order.request)
-    agenda.searches[0].evaluation_failures["Walk", winner, 10_000] = "KeyError"
-    expected = tabulate(order.folder, agenda.outcomes()).files()
+    launch = LaunchConfig.checked(vars(small_sweep(**TINY)), "custom")
+    queue = WorkQueue(launch.folder, launch.request)
+    queue.searches[0].evaluation_failures["Walk", winner, 10_000] = "KeyError"
+    expected = tabulate(launch.folder, queue.outcomes()).files()
     (files := Study("study").files).store(expected, "inline")
     cut_tables()
     assert rebuilt_results(files).files() == expected
@@ -202,12 +206,14 @@ def test_each_missing_raw_file_is_named():
 
 
 def test_the_curve_of_a_failed_agent_is_missed_too():
-    def crash_late(goal, parcel):
-        if "lr=0.01" not in goal.entry.config:
-            return parcel
-        goal.files.add_to_curve({2000: parcel.curve[2000]} if 2000 in parcel.curve else {}, origin)
+    def crash_late(item, result):
+        if "lr=0.01" not in item.trial.config:
+            return result
+        item.files.add_to_curve({2000: result.curve[2000]} if 2000 in result.curve else {}, origin)
         return (
-            Parcel(crash=Crash("KeyError", Fault.CONFIGURATION), last=True) if parcel.last else Parcel(step=goal.step)
+            TrainResult(crash=Crash("KeyError", Fault.CONFIGURATION), last=True)
+            if result.last
+            else TrainResult(step=item.step)
         )
 
     run_inline({}, **TINY)

@@ -16,7 +16,7 @@ from cgpi_ray.cli.main import main
 from cgpi_ray.study import chunks
 from cgpi_ray.study.files import pack
 from cgpi_ray.study.folder import Folder
-from cgpi_ray.study.provenance import launch
+from cgpi_ray.study.provenance import command_and_commit
 from cgpi_ray.study.runs import RunFiles
 from cgpi_ray.tracking.connection import Address
 from cgpi_ray.usercode.imports import ignoring_study_code
@@ -82,7 +82,7 @@ def test_render_runs_no_file_that_the_study_names(folder, at, capsys):
     for name in ("their_code", "site-packages/their_other", "package/__init__"):
         plant(THEIRS / f"{name}.py")
     places = {"folder": folder, "envs": {"scavenger-1": {"at": at}}}
-    edit(REQUEST / "request.json", lambda request: request.update(whereabouts=places))
+    edit(REQUEST / "request.json", lambda request: request.update(code_refs=places))
     assert "needs" in refusal(capsys, "render")
 
 
@@ -161,7 +161,7 @@ def test_a_studys_git_repository_and_mlflow_database_are_not_used(monkeypatch):
         subprocess.check_call([*git, *words.split()])
     monkeypatch.setattr("sys.argv", ["cgpi"])
     monkeypatch.chdir(THEIRS)
-    assert launch()["commit"] == ""
+    assert command_and_commit()["commit"] == ""
     with pytest.raises(UsageError, match="lies inside the study"):
         Address().connect()
 
@@ -196,7 +196,7 @@ def test_an_origin_is_not_read_from_outside(capsys):
 
 def test_a_checkpoint_that_lists_a_path_is_damaged():
     study = Study(THEIRS)
-    files = RunFiles(study.files.folder, study.entry(0, study.scores["config"][0], None).run)
+    files = RunFiles(study.files.folder, study.trial(0, study.scores["config"][0], None).run)
     (files.path / "checkpoint-20.safetensors").write_bytes(pack(chunks.as_list(["../../../../../private/notes.txt"])))
     assert files.checkpoint(20)[0] == 10
 

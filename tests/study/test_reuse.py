@@ -83,7 +83,7 @@ def refactor(project):
     Path("opinions.py").write_text("def weight():\n    return 2.0 / 2\n")
 
 
-def cut(goal, parcel):
+def cut(item, result):
     raise PowerCut
 
 
@@ -126,7 +126,7 @@ def test_evaluate_and_compare_refuse_an_edit_that_random_play_does_not_show(proj
     refactor(project)
     assert f"trained, in value; if it does the same, add --pin {flag}" in refusal("evaluate", "study", *again)
     main(["evaluate", "study", *again, "--pin", flag])
-    assert orders[0].request.problems == first.request.problems
+    assert orders[0].request.arms == first.request.arms
 
     for name in ("data/late.txt", "classmethod"):
         run(project, out="before")
@@ -275,9 +275,9 @@ class Part:
 
 
 def test_a_file_that_changes_during_a_sweep_stops_it(project):
-    def edit(goal, parcel):
+    def edit(item, result):
         project.set("data/late.txt", 2.0)
-        return parcel
+        return result
 
     with pytest.raises(SweepError, match=r"data/late\.txt is not what it was when the sweep began"):
         run(project, alter=edit)

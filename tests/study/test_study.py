@@ -15,9 +15,9 @@ from toys import Walk
 import cgpi_ray
 from cgpi_ray import Study, SweepError, UsageError
 from cgpi_ray.algorithms.memory import NoRoomError
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.execution.crashes import Crash
-from cgpi_ray.execution.work import Parcel
+from cgpi_ray.execution.work import TrainResult
 from cgpi_ray.experiment.stages import halving_rungs
 from cgpi_ray.report.page import request_report
 from cgpi_ray.study.files import pack
@@ -221,7 +221,7 @@ def raised(error):
 
 
 def crashing(config, crash):
-    return lambda goal, parcel: Parcel(crash=crash, last=True) if goal.entry.config == config else parcel
+    return lambda item, result: TrainResult(crash=crash, last=True) if item.trial.config == config else result
 
 
 def test_a_configuration_whose_own_code_always_crashes_is_ranked_last_until_a_retry_succeeds():
@@ -235,7 +235,7 @@ def test_a_configuration_whose_own_code_always_crashes_is_ranked_last_until_a_re
 
 def in_the_environment():
     with pytest.raises(ValueError, match="action must be") as caught:
-        Environment("reacher").make().unwrapped.step(99)
+        EnvInfo("reacher").make().unwrapped.step(99)
     return Crash.of(caught.value)
 
 
@@ -266,8 +266,8 @@ def test_a_crash_that_may_be_the_machines_picks_no_winner(crash):
 
 
 def test_a_crash_is_retried_by_the_next_command_and_no_reported_seed_is_dropped():
-    def crash_seed_one(goal, parcel):
-        return Parcel(crash=Crash("MemoryError"), last=True) if goal.entry.run.seed == 1 else parcel
+    def crash_seed_one(item, result):
+        return TrainResult(crash=Crash("MemoryError"), last=True) if item.trial.run.seed == 1 else result
 
     with pytest.raises(SweepError, match="seed 1: crashed 3 times: MemoryError"):
         run_inline(alter=crash_seed_one)

@@ -7,10 +7,10 @@ from toys import Walk
 
 from cgpi_ray import Sweep
 from cgpi_ray.execution.crashes import Crash
-from cgpi_ray.execution.queue import Agenda
-from cgpi_ray.execution.work import Parcel, Trainer, play_targets
+from cgpi_ray.execution.queue import WorkQueue
+from cgpi_ray.execution.work import Trainer, TrainResult, play_targets
 from cgpi_ray.experiment.launch.bundle import UnfitWorkerError
-from cgpi_ray.experiment.launch.config import Order
+from cgpi_ray.experiment.launch.config import LaunchConfig
 from cgpi_ray.experiment.scoring.tables import tabulate
 from cgpi_ray.report.plan import change_line
 from cgpi_ray.study.outputs import RequestFiles
@@ -31,43 +31,43 @@ def small_sweep(space=None, **fields):
     )
 
 
-def run_inline(space=None, *, order_seed=0, alter=lambda goal, parcel: parcel, **fields):
-    order, rng = Order.checked(vars(small_sweep(space, **fields)), "custom"), random.Random(order_seed)
-    with order.folder.writing(order.request.name):
-        agenda = Agenda(order.folder, order.request, order.identities)
-        files = RequestFiles(order.folder, order.request.key)
-        order.identities.store()
-        files.begin(order.request)
-        while not agenda.is_over:
-            queue = agenda.to_evaluate or agenda.to_train
+def run_inline(space=None, *, order_seed=0, alter=lambda item, result: result, **fields):
+    launch, rng = LaunchConfig.checked(vars(small_sweep(space, **fields)), "custom"), random.Random(order_seed)
+    with launch.folder.writing(launch.request.name):
+        queue = WorkQueue(launch.folder, launch.request, launch.identities)
+        files = RequestFiles(launch.folder, launch.request.key)
+        launch.identities.store()
+        files.begin(launch.request)
+        while not queue.is_over:
+            waiting = queue.to_evaluate or queue.to_train
             if order_seed is not None:
-                queue = rng.choice([queue for queue in (agenda.to_train, agenda.to_evaluate) if queue])
-                rng.shuffle(queue)
-            goal = queue.popleft()
-            if queue is agenda.to_evaluate:
+                waiting = rng.choice([waiting for waiting in (queue.to_train, queue.to_evaluate) if waiting])
+                rng.shuffle(waiting)
+            item = waiting.popleft()
+            if waiting is queue.to_evaluate:
                 try:
-                    agenda.receive_returns(goal, play_targets(agenda.evaluation_job(goal), order.shipment))
+                    queue.receive_returns(item, play_targets(queue.evaluation_job(item), launch.bundle))
                 except UnfitWorkerError as error:
-                    agenda.evaluation_crashed(goal, Crash.of(error))
+                    queue.evaluation_crashed(item, Crash.of(error))
                 continue
             try:
-                trainer, last = Trainer(agenda.job(goal, 0), order.shipment), False
+                trainer, last = Trainer(queue.job(item, 0), launch.bundle), False
             except UnfitWorkerError as error:
-                agenda.receive(goal, Parcel(crash=Crash.of(error), last=True))
+                queue.receive(item, TrainResult(crash=Crash.of(error), last=True))
                 continue
             while not last:
-                parcel = alter(goal, trainer.advance())
-                agenda.receive(goal, parcel)
-                last = parcel.last
-        results = tabulate(order.folder, agenda.outcomes())
+                result = alter(item, trainer.advance())
+                queue.receive(item, result)
+                last = result.last
+        results = tabulate(launch.folder, queue.outcomes())
         files.store(results.files(), "inline")
         files.make_latest(results.files())
-    work = agenda.tally.steps, agenda.tally.evaluations
+    work = queue.tally.steps, queue.tally.evaluations
     return SimpleNamespace(
         results=results,
         files=results.files(),
         work=work,
-        request=order.request,
+        request=launch.request,
         winner=results.ranking["config"][0],
-        plan="\n".join(map(change_line, order.identities.changes)),
+        plan="\n".join(map(change_line, launch.identities.changes)),
     )

@@ -8,8 +8,8 @@ from scipy.special import ndtri
 
 from cgpi_ray import Sweep
 from cgpi_ray.envs.tasks import task_columns
-from cgpi_ray.evaluation.methods import SHARES, THE_SIX
-from cgpi_ray.experiment.launch.config import Order
+from cgpi_ray.evaluation.methods import DIAGNOSTICS, PAPER_METHODS
+from cgpi_ray.experiment.launch.config import LaunchConfig
 from cgpi_ray.experiment.scoring.scores import score_tables
 from cgpi_ray.experiment.search.ranking import Ranking
 from cgpi_ray.settings.schedule import curve_steps
@@ -50,10 +50,10 @@ def synthetic_results(configs, d, *, seeds, episodes, name="made up", advantage=
     sweep = Sweep(
         name=name, env=f"scavenger-{d}", space=space, steps=STEPS, seeds=seeds, tuning_seeds=3, episodes=episodes
     )
-    request, rng = Order.checked(vars(sweep), "paper").request, np.random.default_rng(0)
-    (problem,) = request.problems
-    targets, ranking = np.array(problem.targets), Ranking(problem.configurations)
-    quality = dict(zip(problem.configurations, rng.normal(-30, 5, configs), strict=True))
+    request, rng = LaunchConfig.checked(vars(sweep), "paper").request, np.random.default_rng(0)
+    (arm,) = request.arms
+    targets, ranking = np.array(arm.targets), Ranking(arm.configurations)
+    quality = dict(zip(arm.configurations, rng.normal(-30, 5, configs), strict=True))
     for config, mean in quality.items():
         ranking.score(config, STEPS, rng.normal(mean, 2, 3))
     tuning = [(config, "tuning", 10_000 + seed) for config in quality for seed in range(3) if configs > 1]
@@ -62,15 +62,18 @@ def synthetic_results(configs, d, *, seeds, episodes, name="made up", advantage=
     def returns(config, role, seed, steps=STEPS):
         method, task, episode = np.indices((6, len(targets), episodes)).reshape(3, -1)
         values = rng.normal(advantage * (method > 2) + steps / STEPS, 1)
-        columns = {"method": np.array(THE_SIX)[method], "task": task, "episode": episode, "episode_return": values}
+        columns = {
+            "method": np.array(PAPER_METHODS)[method],
+            "task": task,
+            "episode": episode,
+            "episode_return": values,
+        }
         columns |= dict(zip(task_columns(d), targets[task].T, strict=True)) | {
-            share: rng.random(len(task)) for share in SHARES
+            share: rng.random(len(task)) for share in DIAGNOSTICS
         }
         return pd.DataFrame(columns).assign(config=config, role=role, seed=seed, steps=steps)
 
-    earlier = [
-        returns(*agent, each.step) for each in request.evaluations(problem, "reported")[1:] for agent in reported
-    ]
+    earlier = [returns(*agent, each.step) for each in request.evaluations(arm, "reported")[1:] for agent in reported]
     others = pd.concat([*earlier, *(returns(*agent) for agent in tuning)], ignore_index=True)
     tables = score(targets, pd.concat([returns(*agent) for agent in reported], ignore_index=True), [others])
     agents = pd.DataFrame(tuning + reported, columns=["config", "role", "seed"])
@@ -82,4 +85,4 @@ def synthetic_results(configs, d, *, seeds, episodes, name="made up", advantage=
         "curves": curves,
         "provenance": agents.assign(work="training", steps=STEPS, command=request.command, commit=""),
     }
-    return request, Results.joined({problem.name: tables})
+    return request, Results.joined({arm.name: tables})

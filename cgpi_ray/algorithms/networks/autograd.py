@@ -53,13 +53,13 @@ class TorchModel(Model):
     def target(self, obs: np.ndarray, z: np.ndarray) -> np.ndarray:
         return _array(self._pass(self._target, obs, z))
 
-    def learning(self, obs: np.ndarray, z: np.ndarray) -> np.ndarray:
+    def forward_train(self, obs: np.ndarray, z: np.ndarray) -> np.ndarray:
         with torch.enable_grad():
             self._psi = self._pass(self._online.train(), obs, z)
         self._online.eval()
         return _array(self._psi)
 
-    def descend(self, psi_gradient: np.ndarray, update: int) -> None:
+    def apply_gradient(self, psi_gradient: np.ndarray, update: int) -> None:
         for parameter in self._trained.values():
             parameter.grad = None
         self._backward(self._tensor(psi_gradient))

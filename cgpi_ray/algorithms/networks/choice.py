@@ -9,7 +9,7 @@ import numpy as np
 from cgpi_ray.algorithms.memory import network_sizes
 from cgpi_ray.algorithms.networks.model import Model
 from cgpi_ray.algorithms.randomness import Stream, generator
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.errors import UsageError, require_accepted
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 from cgpi_ray.settings.schedule import averaged_steps
@@ -37,7 +37,7 @@ def users_network(given: Network | str | None) -> Network | None:
     return network
 
 
-def kind_of(env: Environment, network: Network | None) -> Kind:
+def kind_of(env: EnvInfo, network: Network | None) -> Kind:
     """A user's has no hash of its code yet, which only a study needs."""
     if env.goals and network:
         raise UsageError(f"env {env.name} has no φ, so it needs the built-in network that learns features")
@@ -110,14 +110,14 @@ def require_unedited(kind: Kind, network: Network | None, hint: str) -> None:
 
 
 def new_model(
-    env: Environment, sources: np.ndarray, settings: Hyperparameters, network: Network | None, seed: int, device: str
+    env: EnvInfo, sources: np.ndarray, settings: Hyperparameters, network: Network | None, seed: int, device: str
 ) -> Model:
     rng = generator(seed, Stream.WEIGHTS)
     if network is None:
-        from cgpi_ray.algorithms.networks.tuned import TunedModel
+        from cgpi_ray.algorithms.networks.tuned import NumbaMLP
         from cgpi_ray.kernels.mlp import initial_weights  # loads Numba
 
-        return TunedModel(initial_weights(network_sizes(env, settings), rng=rng), env.d, settings.lr)
+        return NumbaMLP(initial_weights(network_sizes(env, settings), rng=rng), env.d, settings.lr)
 
     from cgpi_ray.algorithms.networks.autograd import TorchModel
     from cgpi_ray.algorithms.networks.feature_model import FeatureModel

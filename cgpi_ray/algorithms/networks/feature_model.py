@@ -29,7 +29,7 @@ class FeatureModel(TorchModel):
     def regress(
         self, obs: np.ndarray, actions: np.ndarray, goals: np.ndarray, rewards: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """φ̃(s, a) and w̃(g), each (N, d). The next `learning` pass is on these states, and shares their encoding."""
+        """φ̃(s, a) and w̃(g), each (N, d). The next `forward_train` pass shares these states' encoding."""
         self._latent = self._online.encoder(torch.from_numpy(obs))
         phi = self._online.phi(self._latent)[torch.arange(len(obs)), self._tensor(actions)]
         tasks = self._online.task(self._tensor(goals))
@@ -40,7 +40,7 @@ class FeatureModel(TorchModel):
         return phi.numpy(force=True), tasks.numpy(force=True)
 
     @torch.enable_grad()
-    def learning(self, obs: np.ndarray, z: np.ndarray) -> np.ndarray:
+    def forward_train(self, obs: np.ndarray, z: np.ndarray) -> np.ndarray:
         self._psi = self._online.successors(self._latent, self._tensor(z))
         return self._psi.numpy(force=True)
 

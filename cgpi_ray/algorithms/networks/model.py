@@ -28,11 +28,11 @@ class Model:
     def target(self, obs: np.ndarray, z: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def learning(self, obs: np.ndarray, z: np.ndarray) -> np.ndarray:
-        """The online pass that `descend` differentiates."""
+    def forward_train(self, obs: np.ndarray, z: np.ndarray) -> np.ndarray:
+        """The online pass that `apply_gradient` differentiates."""
         raise NotImplementedError
 
-    def descend(self, psi_gradient: np.ndarray, update: int) -> None:
+    def apply_gradient(self, psi_gradient: np.ndarray, update: int) -> None:
         """One Adam step, given the loss's gradient by ψ. `update` counts from 1."""
         raise NotImplementedError
 

@@ -7,7 +7,7 @@ from cgpi_ray.kernels.adam import Adam
 from cgpi_ray.kernels.mlp import Backward, Mlp, Parameters
 
 
-class TunedModel(Model):
+class NumbaMLP(Model):
     rows_are_independent = True
 
     def __init__(self, weights: Weights, d: int, lr: float) -> None:
@@ -18,12 +18,12 @@ class TunedModel(Model):
     def online(self, obs: np.ndarray, z: np.ndarray) -> np.ndarray:
         return self._online(obs, z)
 
-    learning = online
+    forward_train = online
 
     def target(self, obs: np.ndarray, z: np.ndarray) -> np.ndarray:
         return self._target(obs, z)
 
-    def descend(self, psi_gradient: np.ndarray, update: int) -> None:
+    def apply_gradient(self, psi_gradient: np.ndarray, update: int) -> None:
         self.backward(psi_gradient)
         self._optimiser.step(self.backward.gradient, update)
 

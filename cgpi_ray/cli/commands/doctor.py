@@ -9,7 +9,7 @@ from typing import Any
 
 import psutil
 
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.errors import UsageError
 from cgpi_ray.execution.cluster.inspection import ask_every_node
 from cgpi_ray.execution.cluster.session import cluster_address, ray_session
@@ -112,7 +112,7 @@ def _disk() -> Iterator[Check]:
 
 def _renderer() -> Iterator[Check]:
     try:
-        with Environment("reacher").make.for_rendering() as env:
+        with EnvInfo("reacher").make.for_rendering() as env:
             env.reset(seed=0)
             env.render()
     except Exception as error:

@@ -10,14 +10,14 @@ from cgpi_ray.cli.commands.stored import NETWORK_HINT, stored_methods
 from cgpi_ray.envs.tasks import target_tasks
 from cgpi_ray.errors import UsageError, unknown
 from cgpi_ray.evaluation.choice import playable
-from cgpi_ray.execution.work import player_of
+from cgpi_ray.execution.work import evaluator_of
 from cgpi_ray.experiment.identities import Identities
-from cgpi_ray.experiment.launch.bundle import Kit
+from cgpi_ray.experiment.launch.bundle import UserCode
 from cgpi_ray.experiment.reader import Study
 from cgpi_ray.report.video import MAX_STEPS, side_by_side
 from cgpi_ray.settings.base import Settings
-from cgpi_ray.settings.numbers import Count, Whole, written
-from cgpi_ray.study.request import Entry
+from cgpi_ray.settings.numbers import Count, Whole, format_value
+from cgpi_ray.study.request import Trial
 from cgpi_ray.study.runs import RunFiles
 
 
@@ -47,33 +47,39 @@ def render(
     stored = Study(study, request)
     winners = stored.ranking.query("rank == 1").set_index("env")["config"]
     name = env if env in winners.index else winners.index[0]
-    entry = stored.entry(scene.seed, config or winners[name], name)
+    trial = stored.trial(scene.seed, config or winners[name], name)
     if env and env != name and ":" not in env and env not in gymnasium.registry:
         raise unknown("env", env, winners.index)
     asked = stored.files.request()
     chosen = playable(names, stored_methods(asked, names))
     # The environment need only behave as it did, since one often learns to draw itself after training.
-    world = asked.whereabouts.environment(entry.problem.name, entry.problem.env, None if env == name else env)
-    kit = Kit(world, asked.whereabouts.network_of(entry.run.network, network, NETWORK_HINT), chosen)
-    Identities(stored.files.folder).require_network(entry.run.network, kit.network)
-    tasks = target_tasks(target, kit.env.d, kit.env.goals) if target else np.array([_most_telling(stored, entry)])
-    if len(tasks) > 1:
-        raise UsageError(f"--target takes one vector, such as {','.join(map(written, tasks[0].tolist()))}")
-
-    player = player_of(
-        kit, entry.run, RunFiles(stored.files.folder, entry.run).late_weights(entry.steps), entry.lowest_rewards
+    world = asked.code_refs.environment(trial.arm.name, trial.arm.env, None if env == name else env)
+    user_code = UserCode(world, asked.code_refs.network_of(trial.run.network, network, NETWORK_HINT), chosen)
+    Identities(stored.files.folder).require_network(trial.run.network, user_code.network)
+    tasks = (
+        target_tasks(target, user_code.env.d, user_code.env.goals)
+        if target
+        else np.array([_most_telling(stored, trial)])
     )
-    gif, totals = side_by_side(player, kit.env, chosen, tasks[0], scene.episode, scene.steps)
+    if len(tasks) > 1:
+        raise UsageError(f"--target takes one vector, such as {','.join(map(format_value, tasks[0].tolist()))}")
+
+    evaluator = evaluator_of(
+        user_code, trial.run, RunFiles(stored.files.folder, trial.run).late_weights(trial.steps), trial.lowest_rewards
+    )
+    gif, totals = side_by_side(evaluator, user_code.env, chosen, tasks[0], scene.episode, scene.steps)
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(gif)
     returns = ", ".join(f"{method} {total:.2f}" for method, total in zip(chosen, totals, strict=True))
-    print(f"{entry}, target {','.join(map(written, tasks[0].tolist()))}; returns: {returns}\nGIF: {file.absolute()}")
+    print(
+        f"{trial}, target {','.join(map(format_value, tasks[0].tolist()))}; returns: {returns}\nGIF: {file.absolute()}"
+    )
 
 
-def _most_telling(study: Study, entry: Entry) -> list[float]:
+def _most_telling(study: Study, trial: Trial) -> list[float]:
     """The target on which this agent's CGPI-T and GPI-T are furthest apart, in either direction."""
     scores = study.agent_scores.set_index(["env", "config", "seed"]).sort_index()
-    if entry.place not in scores.index:
-        return entry.problem.targets[0]
-    returns = scores.loc[entry.place].pivot(index="task", columns="method", values="episode_return")
-    return entry.problem.targets[(returns["CGPI-T"] - returns["GPI-T"]).abs().idxmax()]
+    if trial.place not in scores.index:
+        return trial.arm.targets[0]
+    returns = scores.loc[trial.place].pivot(index="task", columns="method", values="episode_return")
+    return trial.arm.targets[(returns["CGPI-T"] - returns["GPI-T"]).abs().idxmax()]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cgpi_ray.cli.terminal import Terminal, work_done
 from cgpi_ray.errors import UsageError
-from cgpi_ray.execution.queue import Agenda
+from cgpi_ray.execution.queue import WorkQueue
 from cgpi_ray.experiment.scoring.tables import tabulate
 from cgpi_ray.report.outputs import rewrite_outputs
 from cgpi_ray.report.page import request_report
@@ -36,19 +36,19 @@ def _final(files: RequestFiles) -> tuple[Results, Path]:
 def _provisional(files: RequestFiles) -> tuple[Results, Path]:
     """Writes only under provisional/, which a running sweep never touches."""
     folder, request = files.folder, files.request()
-    agenda = Agenda(folder, request)
-    outcomes = [outcome for search in agenda.searches if (outcome := search.provisional_outcome())]
+    queue = WorkQueue(folder, request)
+    outcomes = [outcome for search in queue.searches if (outcome := search.provisional_outcome())]
     if not outcomes:
-        raise UsageError(f"no agent is complete yet; the study holds {work_done(agenda)}")
+        raise UsageError(f"no agent is complete yet; the study holds {work_done(queue)}")
     results = tabulate(folder, outcomes)
     note = (
-        f"The sweep is not finished: it holds {work_done(agenda)}. The ranking, the scale and every score can "
+        f"The sweep is not finished: it holds {work_done(queue)}. The ranking, the scale and every score can "
         "still change."
     )
     if any(
-        entry.role == "reported" and entry.run.seed >= request.budget.seeds
+        trial.role == "reported" and trial.run.seed >= request.budget.seeds
         for outcome in outcomes
-        for entry in outcome.entries
+        for trial in outcome.trials
     ):
         note += " No reported agent is complete yet, so the leading configuration's tuning agents stand in."
     shutil.rmtree(folder.path / "provisional", ignore_errors=True)

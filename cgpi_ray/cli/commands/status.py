@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cgpi_ray.cli.terminal import work_done
-from cgpi_ray.execution.queue import Agenda
+from cgpi_ray.execution.queue import WorkQueue
 from cgpi_ray.experiment.reader import Study
 from cgpi_ray.report.plan import plan_lines
 from cgpi_ray.study.folder import Folder
@@ -32,8 +32,8 @@ def status(study: Path) -> None:
             lines += [f"Winner on {row.env}: {row.config}" for row in ranking[ranking["rank"] == 1].itertuples()]
             failed = {(row.env, row.config, row.seed): row.failure for row in agents.itertuples() if row.failure}
         else:
-            agenda = Agenda(folder, request)
-            lines.append(f"Stored: {work_done(agenda)}")
-            failed = {place: cause for search in agenda.searches for place, cause in search.failures.items()}
+            queue = WorkQueue(folder, request)
+            lines.append(f"Stored: {work_done(queue)}")
+            failed = {place: cause for search in queue.searches for place, cause in search.failures.items()}
         lines += [f"Failed: {env} {config} seed {seed}: {cause}" for (env, config, seed), cause in failed.items()]
         print(*(f"  {line}" for line in lines), sep="\n")

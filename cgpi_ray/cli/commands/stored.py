@@ -9,4 +9,4 @@ NETWORK_HINT = "give --network MODULE:NAME"
 def stored_methods(request: Request, names: str) -> dict[str, Method]:
     """Those of the study's own methods that a flag names."""
     wanted = {name.strip() for name in names.split(",")}
-    return {name: request.whereabouts.method(name) for name in request.whereabouts.methods if name in wanted}
+    return {name: request.code_refs.method(name) for name in request.code_refs.methods if name in wanted}

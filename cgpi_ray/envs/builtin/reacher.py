@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 from numba import njit
 
-from cgpi_ray.envs.vector import Batch, BuiltIn, require_action
+from cgpi_ray.envs.vector import BuiltIn, VectorEnv, require_action
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 
 GOALS = np.array([[0.1, 0.0], [0.0, 0.1], [-0.1, 0.0], [0.0, -0.1]])
@@ -77,7 +77,7 @@ class Reacher(BuiltIn):
             np.array([self.data.body(name).xpos[:2] for name in ("body0", "body1", "fingertip")]), GOALS
         )
 
-    def batch(self) -> Batch:
+    def batch(self) -> VectorEnv:
         return _ReacherBatch(self)
 
 
@@ -105,7 +105,7 @@ def _swap_out(
     _sense(qpos, qvel, tip, obs, phi)
 
 
-class _ReacherBatch(Batch):
+class _ReacherBatch(VectorEnv):
     """All episodes take turns in one MjData, which then stays in the processor's cache."""
 
     def __init__(self, arm: Reacher) -> None:

@@ -9,7 +9,7 @@ from gymnasium.utils.seeding import np_random
 from numba import njit
 from pydantic import Field
 
-from cgpi_ray.envs.vector import Batch, BuiltIn, require_action
+from cgpi_ray.envs.vector import BuiltIn, VectorEnv, require_action
 from cgpi_ray.settings.base import Settings
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 from cgpi_ray.settings.numbers import Count
@@ -83,7 +83,7 @@ def _advance(
         _look(grids[n], agents[n], d, obs[n])
 
 
-class _Worlds(Batch):
+class _Worlds(VectorEnv):
     def __init__(self, d: int) -> None:
         self._d = d
 
@@ -137,7 +137,7 @@ class Scavenger(BuiltIn):
         grids, agents, _ = self._world.worlds
         return scavenger_picture(grids[0], agents[0], self.d)
 
-    def batch(self) -> Batch:
+    def batch(self) -> VectorEnv:
         return _Worlds(self.d)
 
     def lowest_rewards(self, sources: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from gymnasium.spaces import Box
 
 from cgpi_ray.errors import MisbehaviourError, UsageError
 from cgpi_ray.settings.arrays import finite_array
-from cgpi_ray.settings.numbers import written
+from cgpi_ray.settings.numbers import format_value
 
 _ROUNDING = 1e-5
 
@@ -48,7 +48,7 @@ def users_lowest(name: str, box: Box | None, given: Any, sources: np.ndarray) ->
     )
 
 
-class Watch:
+class RewardChecker:
     """Checks what a user's environment returns."""
 
     def __init__(self, name: str, sources: np.ndarray, lowest: np.ndarray | None) -> None:
@@ -65,7 +65,7 @@ class Watch:
             source = self._sources[index]
             raise MisbehaviourError(
                 f"env {self._name} paid {phi[row] @ source:.6g} on the source "
-                f"({', '.join(map(written, source.tolist()))}), "
+                f"({', '.join(map(format_value, source.tolist()))}), "
                 f"below its floor of {self._lowest[index]:.6g}, so the upper bound would be wrong: give limits "
                 "that hold with cgpi_ray.Env(env, reward_bounds=(low, high)) or lowest_rewards="
             )

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from cgpi_ray.algorithms.networks.choice import Network
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.errors import UsageError
 from cgpi_ray.evaluation.methods import Method
 from cgpi_ray.study.provenance import CODE, software
-from cgpi_ray.usercode.archive import CodeBundle
+from cgpi_ray.usercode.archive import SourceArchive
 from cgpi_ray.usercode.assignments import assign, assignments_of
 from cgpi_ray.usercode.filewatch import FileWatch
 from cgpi_ray.usercode.identity.content import Content
@@ -39,8 +39,8 @@ def _blaming_the_worker() -> Iterator[None]:
         ) from None
 
 
-class Kit(NamedTuple):
-    env: Environment
+class UserCode(NamedTuple):
+    env: EnvInfo
     network: Network | None
     methods: Mapping[str, Method]
     """Those beside the six."""
@@ -50,18 +50,21 @@ class Kit(NamedTuple):
         return self.env.is_ours and not self.network and not any(method.rule for method in self.methods.values())
 
 
-class Shipment:
+class CodeBundle:
     """It enters Ray's object store once a sweep. Its pickles go only to its own workers, and are never stored."""
 
     def __init__(
-        self, kits: Mapping[str, Kit], variables: Iterable[tuple[Variable, Content]] = (), files: Sequence[Path] = ()
+        self,
+        user_codes: Mapping[str, UserCode],
+        variables: Iterable[tuple[Variable, Content]] = (),
+        files: Sequence[Path] = (),
     ) -> None:
-        """`kits` holds one for each problem."""
-        self._package, self._is_ours = software()[CODE], all(kit.is_ours for kit in kits.values())
-        self._fingerprints = {name: kit.env.definition["fingerprint"] for name, kit in kits.items()}
-        self._pickles = {name: _pickled(kit) for name, kit in kits.items()}
+        """`user_codes` holds one for each problem."""
+        self._package, self._is_ours = software()[CODE], all(user_code.is_ours for user_code in user_codes.values())
+        self._fingerprints = {name: user_code.env.definition["fingerprint"] for name, user_code in user_codes.items()}
+        self._pickles = {name: _pickled(user_code) for name, user_code in user_codes.items()}
         self._assignments = assignments_of(variables)
-        self._bundle = CodeBundle(files, with_code=not self._is_ours)
+        self._archive = SourceArchive(files, with_code=not self._is_ours)
         self._folder: Path | None = None
         self._checked: set[str] = set()
         self.file_watch = FileWatch()
@@ -69,7 +72,7 @@ class Shipment:
     @_blaming_the_worker()
     def install(self) -> None:
         """Gives this worker's process the user's code, data and variables as they were at launch."""
-        folder = self._folder or self._bundle.install()
+        folder = self._folder or self._archive.install()
         os.chdir(folder)  # for each trial, since Tune moves to a folder of that trial's
         if not self._folder:
             with only_importing():
@@ -85,22 +88,28 @@ class Shipment:
         return nullcontext() if self._is_ours else self.file_watch.watching()
 
     @_blaming_the_worker()
-    def open(self, problem: str) -> Kit:
+    def open(self, arm: str) -> UserCode:
         """Refuses to let another version's results be filed under this one's key."""
         if software()[CODE] != self._package:
             raise UnfitWorkerError("cgpi_ray's own code differs from the driver's; on a cluster, run `ray up` again")
         with only_importing():
-            kit: Kit = pickle.loads(self._pickles[problem])
-        if problem not in self._checked and kit.env.fingerprint() != self._fingerprints[problem]:
-            raise UnfitWorkerError(f"env {kit.env.name} behaves differently there; compare versions with `cgpi doctor`")
-        self._checked.add(problem)
-        return kit
+            user_code: UserCode = pickle.loads(self._pickles[arm])
+        if arm not in self._checked and user_code.env.fingerprint() != self._fingerprints[arm]:
+            raise UnfitWorkerError(
+                f"env {user_code.env.name} behaves differently there; compare versions with `cgpi doctor`"
+            )
+        self._checked.add(arm)
+        return user_code
 
 
-def _pickled(kit: Kit) -> bytes:
-    for name, part in ((f"env {kit.env.name}", kit.env), ("the network", kit.network), ("a method", kit.methods)):
+def _pickled(user_code: UserCode) -> bytes:
+    for name, part in (
+        (f"env {user_code.env.name}", user_code.env),
+        ("the network", user_code.network),
+        ("a method", user_code.methods),
+    ):
         try:
             cloudpickle.dumps(part)
         except Exception as error:
             raise UsageError(f"{name} cannot be sent to workers ({error}); create that object inside it") from None
-    return cloudpickle.dumps(kit)
+    return cloudpickle.dumps(user_code)

@@ -10,13 +10,13 @@ from cgpi_ray.algorithms.memory import training_bytes
 from cgpi_ray.algorithms.networks.choice import MLP, users_network
 from cgpi_ray.errors import UsageError, unknown
 from cgpi_ray.evaluation.choice import added_methods, chosen_methods, chosen_references
-from cgpi_ray.evaluation.methods import THE_SIX
+from cgpi_ray.evaluation.methods import PAPER_METHODS
 from cgpi_ray.experiment.identities import Identities
-from cgpi_ray.experiment.launch.bundle import Shipment
+from cgpi_ray.experiment.launch.bundle import CodeBundle
 from cgpi_ray.experiment.launch.inspector import Inspector
-from cgpi_ray.experiment.launch.suites import environments, largest_settings, problem_of
+from cgpi_ray.experiment.launch.suites import arm_of, environments, largest_settings
 from cgpi_ray.experiment.stages import stages
-from cgpi_ray.paths import lasting, slug
+from cgpi_ray.paths import persistent_path, slug
 from cgpi_ray.settings.address import require_reachable
 from cgpi_ray.settings.budget import Budget, Machines, require_table_fits
 from cgpi_ray.settings.space import (
@@ -28,10 +28,10 @@ from cgpi_ray.settings.space import (
     landmarks,
     owned_by,
 )
-from cgpi_ray.study.code_refs import Whereabouts
+from cgpi_ray.study.code_refs import CodeRefs
 from cgpi_ray.study.files import key_of
 from cgpi_ray.study.folder import Folder
-from cgpi_ray.study.provenance import launch
+from cgpi_ray.study.provenance import command_and_commit
 from cgpi_ray.study.records import Subject
 from cgpi_ray.study.request import Request
 from cgpi_ray.usercode.identity.running import running_users_code
@@ -43,9 +43,9 @@ _DECLARED_BYTES = 200_000_000
 
 
 @dataclass(frozen=True)
-class Order:
+class LaunchConfig:
     request: Request
-    shipment: Shipment
+    bundle: CodeBundle
     identities: Identities
     folder: Folder
     machines: Machines
@@ -54,14 +54,14 @@ class Order:
 
     def __post_init__(self) -> None:
         request = self.request
-        targets = sum(len(problem.targets) * (1 + problem.is_constrained) for problem in request.problems)
+        targets = sum(len(arm.targets) * (1 + arm.is_constrained) for arm in request.arms)
         require_table_fits(
-            targets * request.budget.seeds * request.budget.episodes * (len(THE_SIX) + len(request.added_methods))
+            targets * request.budget.seeds * request.budget.episodes * (len(PAPER_METHODS) + len(request.added_methods))
         )
 
     @classmethod
     @running_users_code()
-    def checked(cls, fields: Mapping[str, Any], budget_name: str) -> "Order":
+    def checked(cls, fields: Mapping[str, Any], budget_name: str) -> "LaunchConfig":
         """`fields` are a Sweep's."""
         name, axes = fields["name"], checked_space(fields["space"])
         if not isinstance(name, str) or not name.strip() or len(name) > _MAX_NAME:
@@ -70,34 +70,32 @@ class Order:
         budget, machines = _budget(fields, space), checked_machines(fields)
         methods = chosen_methods(fields["methods"], owned_by("method", axes)) | chosen_references(fields["references"])
         methods, network = added_methods(methods), users_network(fields["network"])
-        folder = Folder(lasting(_out(name, fields["out"])))
+        folder = Folder(persistent_path(_out(name, fields["out"])))
         inspector = Inspector(network, methods, machines.files)
         envs, recipes = environments(fields["env"], owned_by("env", axes), inspector.environment)
-        problems = [problem_of(name, env, space, network, fields) for name, env in envs.items()]
-        for problem in problems:
-            problem.latest_starter.require_updates(budget.steps)
-            problem.latest_starter.require_updates(budget.tuning_steps, "tuning_steps")
-        if machines.gpu_share and all(problem.network == MLP for problem in problems):
+        arms = [arm_of(name, env, space, network, fields) for name, env in envs.items()]
+        for arm in arms:
+            arm.latest_starter.require_updates(budget.steps)
+            arm.latest_starter.require_updates(budget.tuning_steps, "tuning_steps")
+        if machines.gpu_share and all(arm.network == MLP for arm in arms):
             raise UsageError("gpu_share is for torch networks; the MLP trains on the CPU")
-        subjects = inspector.subjects(envs, problems)
+        subjects = inspector.subjects(envs, arms)
         identities, pins = Identities(folder), checked_pins(fields["pin"], subjects)
         filed = {(each.kind, each.name): identities.recognise(each, pins.get(each.name)) for each in subjects}
         request = Request(
             name=name,
-            problems=[
-                problem.changed(
-                    env=filed["env", problem.name], network=filed.get(("network", "network"), problem.network)
-                )
-                for problem in problems
+            arms=[
+                arm.changed(env=filed["env", arm.name], network=filed.get(("network", "network"), arm.network))
+                for arm in arms
             ],
             budget=budget,
             added_methods=list(methods),
             method_code={name: key_of(definition) for (kind, name), definition in filed.items() if kind == "method"},
             budget_name=budget_name,
-            whereabouts=Whereabouts.of(recipes, network, methods),
-            **launch(),
+            code_refs=CodeRefs.of(recipes, network, methods),
+            **command_and_commit(),
         )
-        agents = sum(stage.agents for problem in problems for stage in stages(request, problem) if not stage.start)
+        agents = sum(stage.agents for arm in arms for stage in stages(request, arm) if not stage.start)
         if agents > MAX_AGENTS:
             raise UsageError(
                 f"the sweep has {agents:,} agents and the limit is {MAX_AGENTS:,}; use fewer configurations or seeds"
@@ -105,8 +103,8 @@ class Order:
         largest = max(
             training_bytes(env, settings) for env in envs.values() for settings in largest_settings(env, space)
         )
-        shipment = inspector.shipment(envs)
-        return cls(request, shipment, identities, folder, machines, largest * (largest > _DECLARED_BYTES))
+        bundle = inspector.bundle(envs)
+        return cls(request, bundle, identities, folder, machines, largest * (largest > _DECLARED_BYTES))
 
 
 def checked_pins(pins: Any, subjects: list[Subject]) -> Mapping[str, str]:

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from cgpi_ray.algorithms.networks.choice import Network, network_identity, users_kind
-from cgpi_ray.envs.factory import Maker
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.factory import EnvFactory
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.envs.spec import EnvLike
 from cgpi_ray.evaluation.methods import Method
-from cgpi_ray.experiment.launch.bundle import Kit, Shipment
-from cgpi_ray.experiment.launch.preflight import Samples, rehearse
+from cgpi_ray.experiment.launch.bundle import CodeBundle, UserCode
+from cgpi_ray.experiment.launch.preflight import Samples, preflight
 from cgpi_ray.study.records import Subject
-from cgpi_ray.study.request import Problem
+from cgpi_ray.study.request import Arm
 from cgpi_ray.usercode.filehashes import file_digest
 from cgpi_ray.usercode.filewatch import FileWatch
 from cgpi_ray.usercode.identity.reach import Identity, identify
@@ -30,21 +30,21 @@ class Inspector:
         self._watches: dict[int, FileWatch] = {}
         self._identities = [*filter(None, [self._network_identity]), *self._rules.values()]
 
-    def environment(self, recipe: EnvLike) -> Environment:
+    def environment(self, recipe: EnvLike) -> EnvInfo:
         watch = FileWatch()
-        if identify(Maker(recipe).code).is_plain:
-            env = Environment(recipe)
+        if identify(EnvFactory(recipe).code).is_plain:
+            env = EnvInfo(recipe)
         else:
             with watch.watching():
-                env = Environment(recipe)
+                env = EnvInfo(recipe)
         self._watches[id(env)] = watch
         return env
 
-    def subjects(self, envs: Mapping[str, Environment], problems: Iterable[Problem]) -> list[Subject]:
+    def subjects(self, envs: Mapping[str, EnvInfo], arms: Iterable[Arm]) -> list[Subject]:
         """The environments in their order, then the network and the methods, which it tries out."""
         samples = Samples()
-        for problem in problems:
-            rehearse(self._kit(envs[problem.name]), problem, samples)
+        for arm in arms:
+            preflight(self._user_code(envs[arm.name]), arm, samples)
         subjects = [self._env_subject(name, env) for name, env in envs.items()]
         if self._network and (own := self._network_identity):
             kind = users_kind(self._network)
@@ -54,7 +54,7 @@ class Inspector:
             for name, own in self._rules.items()
         ]
 
-    def _env_subject(self, name: str, env: Environment) -> Subject:
+    def _env_subject(self, name: str, env: EnvInfo) -> Subject:
         identity, use = identify(env.make.code), self._watches[id(env)].use()
         self._identities.append(identity)
         definition: dict[str, Any] = env.definition | ({} if identity.is_plain else {"code": identity.key})
@@ -73,12 +73,12 @@ class Inspector:
             repeats=lambda episode: env.episode_digest(episode.task, episode.actions) == episode.digest,
         )
 
-    def shipment(self, envs: Mapping[str, Environment]) -> Shipment:
+    def bundle(self, envs: Mapping[str, EnvInfo]) -> CodeBundle:
         variables = [variable for identity in self._identities for variable in identity.variables]
-        return Shipment({name: self._kit(env) for name, env in envs.items()}, variables, self._files)
+        return CodeBundle({name: self._user_code(env) for name, env in envs.items()}, variables, self._files)
 
-    def _kit(self, env: Environment) -> Kit:
-        return Kit(env, self._network, self._methods)
+    def _user_code(self, env: EnvInfo) -> UserCode:
+        return UserCode(env, self._network, self._methods)
 
 
 def _hashes(identity: Identity, listed: Iterable[Path] = ()) -> dict[str, str]:

@@ -7,13 +7,13 @@ from itertools import islice
 import numpy as np
 
 from cgpi_ray.algorithms.networks.choice import configured, new_model, with_settings
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.errors import UsageError, described
 from cgpi_ray.evaluation.methods import Method, users_scores
-from cgpi_ray.experiment.launch.bundle import Kit
+from cgpi_ray.experiment.launch.bundle import UserCode
 from cgpi_ray.settings.space import grid, owned_by
 from cgpi_ray.study.files import key_of
-from cgpi_ray.study.request import Problem
+from cgpi_ray.study.request import Arm
 
 _MOST_NETWORKS, _SAMPLE_SIZE = 32, 16
 
@@ -26,12 +26,12 @@ class Samples:
     methods: dict[str, dict[str, list[float]]] = field(default_factory=dict)
 
 
-def rehearse(kit: Kit, problem: Problem, samples: Samples) -> None:
+def preflight(user_code: UserCode, arm: Arm, samples: Samples) -> None:
     """Adds to `samples`."""
-    (env, network, methods), sources, settings = kit, np.array(problem.sources), problem.defaults
+    (env, network, methods), sources, settings = user_code, np.array(arm.sources), arm.defaults
     d = env.d
-    for values in islice(grid(owned_by("network", problem.space)), _MOST_NETWORKS):
-        if built := configured(with_settings(problem.network, values), network, settings):
+    for values in islice(grid(owned_by("network", arm.space)), _MOST_NETWORKS):
+        if built := configured(with_settings(arm.network, values), network, settings):
             model = new_model(env, sources, settings, built, 0, "cpu")
             d = model.d
             if network:
@@ -43,27 +43,27 @@ def rehearse(kit: Kit, problem: Problem, samples: Samples) -> None:
                 with model.scope():
                     samples.network[inputs] = _sample(model.online(obs, z))
                     try:
-                        model.descend(model.learning(obs, z), 1)
+                        model.apply_gradient(model.forward_train(obs, z), 1)
                     except RuntimeError as error:
                         raise UsageError(
                             f"the network's output must be differentiable; got {described(error)}"
                         ) from error
     if any(method.rule for method in methods.values()):
-        _try_methods(env, problem, methods, d, samples)
+        _try_methods(env, arm, methods, d, samples)
 
 
-def _try_methods(env: Environment, problem: Problem, methods: Mapping[str, Method], d: int, samples: Samples) -> None:
+def _try_methods(env: EnvInfo, arm: Arm, methods: Mapping[str, Method], d: int, samples: Samples) -> None:
     from cgpi_ray.core.gpi import Bounds, value_floors  # these load Numba
     from cgpi_ray.evaluation.values import Values
 
-    rng, sources, targets = np.random.RandomState(0), np.array(problem.sources), np.array(problem.targets)
+    rng, sources, targets = np.random.RandomState(0), np.array(arm.sources), np.array(arm.targets)
     if env.goals:
         sources, targets = rng.normal(size=(len(sources), d)), rng.normal(size=(len(targets), d))
-    bounds = Bounds(sources, value_floors(np.array(problem.lowest_rewards), problem.defaults.gamma))
+    bounds = Bounds(sources, value_floors(np.array(arm.lowest_rewards), arm.defaults.gamma))
     # The first count matches no other dimension, so that a mistaken axis cannot broadcast.
     for states in (max(len(sources), env.actions, d) + 2, 1):
         psi = rng.normal(size=(states, len(sources) + 1, env.actions, d)).astype(np.float32)
-        inputs = key_of([psi.shape, problem.sources, problem.tasks_key, problem.defaults.gamma])
+        inputs = key_of([psi.shape, arm.sources, arm.tasks_key, arm.defaults.gamma])
         for name, method in methods.items():
             if method.rule:
                 target = targets[np.arange(states) % len(targets)]

@@ -6,7 +6,7 @@ from typing import Any
 
 from cgpi_ray.algorithms.memory import require_memory
 from cgpi_ray.algorithms.networks.choice import Network, kind_of, require_applicable
-from cgpi_ray.envs.info import Environment
+from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.envs.spec import Env
 from cgpi_ray.envs.tasks import source_tasks, target_tasks
 from cgpi_ray.errors import UsageError
@@ -18,12 +18,12 @@ from cgpi_ray.settings.space import (
     label,
     landmarks,
 )
-from cgpi_ray.study.request import Problem
+from cgpi_ray.study.request import Arm
 
 
 def environments(
-    given: Any, axes: Space, make: Callable[[Env], Environment]
-) -> tuple[dict[str, Environment], dict[str, tuple[Any, dict[str, Any]]]]:
+    given: Any, axes: Space, make: Callable[[Env], EnvInfo]
+) -> tuple[dict[str, EnvInfo], dict[str, tuple[Any, dict[str, Any]]]]:
     """One for each combination of the env axes, as returns on different environments cannot be ranked together."""
     envs, recipes = {}, {}
     for each, values in product(given if isinstance(given, list | tuple) else [given], grid(axes)):
@@ -38,21 +38,19 @@ def environments(
     return envs, recipes
 
 
-def largest_settings(env: Environment, space: Space) -> list[Hyperparameters]:
+def largest_settings(env: EnvInfo, space: Space) -> list[Hyperparameters]:
     axes = {name: values for name, values in landmarks(space).items() if not is_owned(name)}
     last = {name: values[-1] for name, values in axes.items()}
     return [env.defaults.changed(last | {"hidden": hidden}) for hidden in axes.get("hidden", [env.defaults.hidden])]
 
 
-def problem_of(
-    name: str, env: Environment, space: Space, network: Network | None, fields: Mapping[str, Any]
-) -> Problem:
+def arm_of(name: str, env: EnvInfo, space: Space, network: Network | None, fields: Mapping[str, Any]) -> Arm:
     sources = source_tasks(fields["sources"], env.d, env.goals)
     targets, kind = target_tasks(fields["targets"], env.d, env.goals), kind_of(env, network)
     require_applicable(kind, {name: values[-1] for name, values in landmarks(space).items()})
     for settings in largest_settings(env, space):
         require_memory(env, settings)
-    problem = Problem(
+    arm = Arm(
         name=name,
         env=env.definition,
         sources=sources.tolist(),
@@ -64,4 +62,4 @@ def problem_of(
     )
     env.require_ending()
     env.require_floors_hold(sources)
-    return problem
+    return arm

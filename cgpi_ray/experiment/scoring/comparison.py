@@ -11,7 +11,7 @@ from cgpi_ray.errors import UsageError
 from cgpi_ray.experiment.identities import Identities
 from cgpi_ray.experiment.scoring.scores import score_tables
 from cgpi_ray.study.records import Record, are_one_environment
-from cgpi_ray.study.request import Problem, Request
+from cgpi_ray.study.request import Arm, Request
 from cgpi_ray.study.results import Results
 
 
@@ -20,14 +20,14 @@ class Compared(NamedTuple):
     results: Results
     identities: Identities
 
-    def counterpart(self, record: Record) -> Problem | None:
+    def counterpart(self, record: Record) -> Arm | None:
         """Its problem on that environment."""
-        own_records = zip(self.request.problems, self.records, strict=True)
-        return next((problem for problem, own in own_records if are_one_environment(own, record)), None)
+        own_records = zip(self.request.arms, self.records, strict=True)
+        return next((arm for arm, own in own_records if are_one_environment(own, record)), None)
 
     @property
     def records(self) -> list[Record]:
-        return [self.identities.record_of(problem.env) for problem in self.request.problems]
+        return [self.identities.record_of(arm.env) for arm in self.request.arms]
 
 
 def compared(studies: Mapping[str, Compared]) -> Results:
@@ -37,8 +37,8 @@ def compared(studies: Mapping[str, Compared]) -> Results:
     for name, study in studies.items():
         if reason := _difference(first, study):
             raise UsageError(f"{first_name} and {name} are not comparable: {reason}")
-    for problem, record in zip(first.request.problems, first.records, strict=True):
-        targets = np.array(problem.targets)
+    for arm, record in zip(first.request.arms, first.records, strict=True):
+        targets = np.array(arm.targets)
         w = task_columns(targets.shape[1])
         tasks = pd.DataFrame(targets, columns=w).reset_index(names="task")
         parts = [
@@ -48,7 +48,7 @@ def compared(studies: Mapping[str, Compared]) -> Results:
         ]
         tables = {name: pd.concat([part[name] for part in parts], ignore_index=True) for name in parts[0]}
         reported = tables["scores"].merge(tasks, on=w).assign(role="reported")
-        envs[problem.name] = tables | score_tables(targets, reported, harsh=not problem.learns_features)
+        envs[arm.name] = tables | score_tables(targets, reported, harsh=not arm.learns_features)
     return Results.joined(envs)
 
 
@@ -63,7 +63,7 @@ def _reported(study: str, results: Results) -> dict[str, pd.DataFrame]:
 def _difference(first: Compared, other: Compared) -> str | None:
     """Sources, hyperparameters, steps, seeds and cgpi_ray's own code may differ: they are what gets compared."""
     if not all(map(other.counterpart, first.records)) or not all(map(first.counterpart, other.records)):
-        names = [", ".join(problem.name for problem in study.request.problems) for study in (first, other)]
+        names = [", ".join(arm.name for arm in study.request.arms) for study in (first, other)]
         return (
             f"the environment {names[0]} was edited between them; if it does the same, run the older sweep with --pin"
             if names[0] == names[1]
@@ -75,7 +75,7 @@ def _difference(first: Compared, other: Compared) -> str | None:
     )
     if episodes[0] != episodes[1]:
         return f"they have {episodes[0]} and {episodes[1]} episodes a target{fix}"
-    for problem, record in zip(first.request.problems, first.records, strict=True):
-        if (theirs := other.counterpart(record)) and sorted(problem.targets) != sorted(theirs.targets):
-            return f"their targets on {problem.name} differ{fix}"
+    for arm, record in zip(first.request.arms, first.records, strict=True):
+        if (theirs := other.counterpart(record)) and sorted(arm.targets) != sorted(theirs.targets):
+            return f"their targets on {arm.name} differ{fix}"
     return None

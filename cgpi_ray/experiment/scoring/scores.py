@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cgpi_ray.envs.tasks import is_harsh, task_columns
-from cgpi_ray.evaluation.methods import SHARES, THE_SIX
+from cgpi_ray.evaluation.methods import DIAGNOSTICS, PAPER_METHODS
 from cgpi_ray.stats.aggregates import aggregate
 from cgpi_ray.stats.differences import act_alike, difference_table
 from cgpi_ray.stats.intervals import Bootstrap
@@ -30,14 +30,14 @@ def score_tables(
     """
     w = task_columns(targets.shape[1])
     tasks = pd.DataFrame(targets, columns=w).assign(harsh=is_harsh(targets) & harsh)
-    scale = scale_of(reported[reported["method"].isin(THE_SIX)], targets if harsh else np.ones((len(targets), 1)))
+    scale = scale_of(reported[reported["method"].isin(PAPER_METHODS)], targets if harsh else np.ones((len(targets), 1)))
 
     def scored(returns: pd.DataFrame) -> pd.DataFrame:
         return returns.assign(score=normalised(returns, scale))
 
     def per_target(returns: pd.DataFrame) -> pd.DataFrame:
         groups = scored(returns).groupby([*_AGENT, "method", "task"], sort=False)
-        return groups[["episode_return", "score", *SHARES]].mean().reset_index()
+        return groups[["episode_return", "score", *DIAGNOSTICS]].mean().reset_index()
 
     final = per_target(reported).join(tasks, on="task")
     every = pd.concat([final[final.columns.drop(tasks.columns)], *map(per_target, others)], ignore_index=True).join(
@@ -49,10 +49,10 @@ def score_tables(
     transfer = _stacked(_summaries(every[is_earlier], _SIDE_RESAMPLES) + finals, _SUMMARY)
     return {
         "scores": scored(reported)[
-            ["config", "seed", "steps", "method", *w, "episode", "episode_return", "score", *SHARES]
+            ["config", "seed", "steps", "method", *w, "episode", "episode_return", "score", *DIAGNOSTICS]
         ],
         "agent_scores": every.loc[
-            ~is_earlier, [*_AGENT, "method", "task", *w, "harsh", "episode_return", "score", *SHARES]
+            ~is_earlier, [*_AGENT, "method", "task", *w, "harsh", "episode_return", "score", *DIAGNOSTICS]
         ],
         "summary": summary,
         "differences": _differences(final),
@@ -88,22 +88,22 @@ def _summaries(agent_scores: pd.DataFrame, resamples: int) -> list[pd.DataFrame]
 
 def _differences(final: pd.DataFrame) -> pd.DataFrame:
     """Between the methods of each configuration, and between configurations under each method."""
-    code, arms = pd.MultiIndex.from_frame(final[["config", "method"]]).factorize()
+    code, finalists = pd.MultiIndex.from_frame(final[["config", "method"]]).factorize()
     pairs = [
         (second, first)
-        for first, second in combinations(range(len(arms)), 2)
-        if set(enumerate(arms[first])) & set(enumerate(arms[second]))
+        for first, second in combinations(range(len(finalists)), 2)
+        if set(enumerate(finalists[first])) & set(enumerate(finalists[second]))
     ]
 
     def alike(first: int, second: int) -> bool:
-        return arms[first][0] == arms[second][0] and act_alike(arms[first][1], arms[second][1])
+        return finalists[first][0] == finalists[second][0] and act_alike(finalists[first][1], finalists[second][1])
 
     parts = []
     for name, chosen in target_sets(final.assign(method=code)):
         bootstrap = Bootstrap(interval="agents", resamples=affordable_resamples(chosen), seed=0)
         table = difference_table(matrices(chosen), pairs, bootstrap, alike)
         (config, method), (versus_config, versus) = (
-            zip(*arms[table[side]], strict=True) for side in ("method", "versus")
+            zip(*finalists[table[side]], strict=True) for side in ("method", "versus")
         )
         parts.append(
             table.assign(targets=name, config=config, method=method, versus_config=versus_config, versus=versus)

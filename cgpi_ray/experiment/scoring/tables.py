@@ -8,8 +8,8 @@ import pandas as pd
 
 from cgpi_ray.experiment.scoring.scores import score_tables
 from cgpi_ray.study.folder import Folder
-from cgpi_ray.study.provenance import read_origin
-from cgpi_ray.study.request import Entry, Evaluation
+from cgpi_ray.study.provenance import read_provenance
+from cgpi_ray.study.request import Evaluation, Trial
 from cgpi_ray.study.results import Outcome, Results, curve_rows, source_score
 from cgpi_ray.study.runs import Curve, RunFiles
 
@@ -17,43 +17,43 @@ _WHO = ["config", "role", "seed"]
 
 
 def tabulate(folder: Folder, outcomes: Sequence[Outcome]) -> Results:
-    return Results.joined({outcome.problem.name: _tables(folder, outcome) for outcome in outcomes})
+    return Results.joined({outcome.arm.name: _tables(folder, outcome) for outcome in outcomes})
 
 
 def _tables(folder: Folder, outcome: Outcome) -> dict[str, pd.DataFrame]:
-    targets, origins = np.array(outcome.problem.targets), []
+    targets, origins = np.array(outcome.arm.targets), []
 
-    def returns_of(entry: Entry, evaluation: Evaluation) -> pd.DataFrame:
-        episodes = len(evaluation.methods) * (len(targets) if entry.task is None else 1) * evaluation.episodes
-        returns = RunFiles(folder, entry.run).returns(evaluation.step, evaluation.key, episodes)
+    def returns_of(trial: Trial, evaluation: Evaluation) -> pd.DataFrame:
+        episodes = len(evaluation.methods) * (len(targets) if trial.task is None else 1) * evaluation.episodes
+        returns = RunFiles(folder, trial.run).returns(evaluation.step, evaluation.key, episodes)
         origins.append(
-            (entry.config, entry.role, entry.run.seed, "evaluation", evaluation.step, returns.attrs.pop("origin"))
+            (trial.config, trial.role, trial.run.seed, "evaluation", evaluation.step, returns.attrs.pop("origin"))
         )
-        task = np.arange(len(returns)) // evaluation.episodes % len(targets) if entry.task is None else entry.task
+        task = np.arange(len(returns)) // evaluation.episodes % len(targets) if trial.task is None else trial.task
         return returns.assign(
-            config=entry.config, role=entry.role, seed=entry.run.seed, steps=evaluation.step, task=task
+            config=trial.config, role=trial.role, seed=trial.run.seed, steps=evaluation.step, task=task
         )
 
-    def is_final(entry: Entry, evaluation: Evaluation) -> bool:
-        return entry.role != "tuning" and evaluation.step == entry.steps
+    def is_final(trial: Trial, evaluation: Evaluation) -> bool:
+        return trial.role != "tuning" and evaluation.step == trial.steps
 
     final = pd.concat([returns_of(*pair) for pair in outcome.evaluated if is_final(*pair)], ignore_index=True)
     others = _in_blocks(returns_of(*pair) for pair in outcome.evaluated if not is_final(*pair))
-    tables = score_tables(targets, _with_specialists(final), others, harsh=not outcome.problem.learns_features)
+    tables = score_tables(targets, _with_specialists(final), others, harsh=not outcome.arm.learns_features)
 
     agents, points, learned = [], [], list[dict[str, float]]()
-    for entry in outcome.entries:
-        curve, who = RunFiles(folder, entry.run).curve(entry.steps), (entry.config, entry.role, entry.run.seed)
+    for trial in outcome.trials:
+        curve, who = RunFiles(folder, trial.run).curve(trial.steps), (trial.config, trial.role, trial.run.seed)
         rows = list(curve_rows(curve))
         points += [(*who, *row) for row in rows]
         learned += _feature_rows(curve)
-        final, score = (rows[-1][1], source_score(curve)) if entry.steps in curve else (np.nan, np.nan)
-        agents.append((*who, entry.steps, entry.run.key, final, score, outcome.failures.get(entry.place, "")))
+        final, score = (rows[-1][1], source_score(curve)) if trial.steps in curve else (np.nan, np.nan)
+        agents.append((*who, trial.steps, trial.run.key, final, score, outcome.failures.get(trial.place, "")))
         stretches = groupby(curve.items(), key=lambda item: item[1]["origin"])
         origins += [(*who, "training", max(dict(stretch)), origin) for origin, stretch in stretches]
     provenance = pd.DataFrame(origins, columns=[*_WHO, "work", "steps", "origin"])
     known = pd.DataFrame.from_dict(
-        {key: read_origin(folder, key) for key in provenance["origin"].unique()}, orient="index"
+        {key: read_provenance(folder, key) for key in provenance["origin"].unique()}, orient="index"
     )
     return tables | {
         "ranking": outcome.ranking,
@@ -66,8 +66,8 @@ def _tables(folder: Folder, outcome: Outcome) -> dict[str, pd.DataFrame]:
 def _with_specialists(final: pd.DataFrame) -> pd.DataFrame:
     """Together, one seed's specialists count as one more method of each reported configuration."""
     reported, specialists = (final[final["role"] == role] for role in ("reported", "specialist"))
-    arms = [specialists.assign(config=config, role="reported") for config in reported["config"].unique()]
-    return pd.concat([reported, *arms], ignore_index=True)
+    finalists = [specialists.assign(config=config, role="reported") for config in reported["config"].unique()]
+    return pd.concat([reported, *finalists], ignore_index=True)
 
 
 def _feature_rows(curve: Curve) -> Iterator[dict[str, float]]:

@@ -8,7 +8,7 @@ from cgpi_ray.experiment.search.ranking import Ranking
 from cgpi_ray.experiment.search.suggestions import Suggestions
 from cgpi_ray.experiment.stages import Stage, stages
 from cgpi_ray.study.folder import Folder
-from cgpi_ray.study.request import Entry, Evaluation, Place, Problem, Request, specialists
+from cgpi_ray.study.request import Arm, Evaluation, Place, Request, Trial, specialists
 from cgpi_ray.study.results import Outcome, source_score
 from cgpi_ray.study.runs import RunFiles
 
@@ -16,16 +16,16 @@ from cgpi_ray.study.runs import RunFiles
 class Search:
     """Walks one problem's stages. Every decision reads whole stages from the folder, so no timing can sway it."""
 
-    def __init__(self, folder: Folder, request: Request, problem: Problem) -> None:
-        self._folder, self._request, self.problem = folder, request, problem
-        self.ahead = stages(request, problem)
+    def __init__(self, folder: Folder, request: Request, arm: Arm) -> None:
+        self._folder, self._request, self.arm = folder, request, arm
+        self.ahead = stages(request, arm)
         """The stages not yet begun."""
         self.failures: dict[Place, str] = {}
         self.evaluation_failures: dict[Place, str] = {}
         """Kept apart, so that nothing that happens on a target task can reach selection."""
-        self._entries: dict[Place, tuple[Entry, Stage]] = {}
-        self._ranking = Ranking([] if request.budget.samples else problem.configurations)
-        self._suggestions = Suggestions(folder, request, problem)
+        self._trials: dict[Place, tuple[Trial, Stage]] = {}
+        self._ranking = Ranking([] if request.budget.samples else arm.configurations)
+        self._suggestions = Suggestions(folder, request, arm)
 
     def require_suggestions(self) -> None:
         """That all of Optuna's rounds are stored, as they are for a finished request."""
@@ -33,19 +33,19 @@ class Search:
             if stage.round is not None:
                 self._suggestions.require_stored(stage.round)
 
-    def walk(self) -> Iterator[tuple[Stage, list[Entry]]]:
+    def walk(self) -> Iterator[tuple[Stage, list[Trial]]]:
         """Yields each stage's agents. Resume it once each is trained or has its entry in `failures`."""
         while self.ahead:
             stage = self.ahead.pop(0)
             configs = self._configurations(stage)
             groups = [
-                [self._request.entry(self.problem, config, stage.role, seed, stage.stop) for seed in stage.seeds]
+                [self._request.trial(self.arm, config, stage.role, seed, stage.stop) for seed in stage.seeds]
                 for config in configs
             ]
-            entries = [entry for group in groups for entry in group]
+            trials = [trial for group in groups for trial in group]
             if not stage.shared:
-                self._entries |= {entry.place: (entry, stage) for entry in entries}
-            yield stage, entries
+                self._trials |= {trial.place: (trial, stage) for trial in trials}
+            yield stage, trials
             if stage.role == "tuning" and not stage.shared:
                 for group in groups:
                     self._judge(group)
@@ -57,16 +57,16 @@ class Search:
             configs = self._suggestions.round(stage.round, self._ranking.means())[: stage.configs]
             self._ranking.enter(configs)
         if stage.role == "specialist":
-            return [name for winner in configs for name in specialists(self.problem, winner)]
-        twins = list(dict.fromkeys(map(self.problem.plain_twin, configs))) if self.problem.is_constrained else []
+            return [name for winner in configs for name in specialists(self.arm, winner)]
+        twins = list(dict.fromkeys(map(self.arm.plain_twin, configs))) if self.arm.is_constrained else []
         return twins if stage.shared else twins + configs if stage.role == "reported" else configs[: stage.configs]
 
-    def _judge(self, seeds: list[Entry]) -> None:
+    def _judge(self, seeds: list[Trial]) -> None:
         config, steps = seeds[0].config, seeds[0].steps
-        if failure := next((self.failures[entry.place] for entry in seeds if entry.place in self.failures), ""):
+        if failure := next((self.failures[trial.place] for trial in seeds if trial.place in self.failures), ""):
             self._ranking.fail(config, failure)
             return
-        curves = [RunFiles(self._folder, entry.run).curve(steps) for entry in seeds]
+        curves = [RunFiles(self._folder, trial.run).curve(steps) for trial in seeds]
         if all(steps in curve for curve in curves):
             self._ranking.score(config, steps, [source_score(curve) for curve in curves])
 
@@ -74,55 +74,51 @@ class Search:
         failures = self.failures | self.evaluation_failures
         if not self._ranking.leaders():
             worst = self._ranking.table().iloc[0]
-            raise SweepError(
-                f"every configuration failed on {self.problem.name}; {worst['config']}: {worst['failure']}"
-            )
-        lost = [entry for entry, _ in self._entries.values() if entry.role != "tuning" and entry.place in failures]
+            raise SweepError(f"every configuration failed on {self.arm.name}; {worst['config']}: {worst['failure']}")
+        lost = [trial for trial, _ in self._trials.values() if trial.role != "tuning" and trial.place in failures]
         if lost:
             # Statistics over the surviving seeds would flatter the method.
             raise SweepError(
                 f"{len(lost)} of the reported agents failed, so nothing is scored; {lost[0]}: {failures[lost[0].place]}"
             )
         # For the same reason, a configuration with a failed seed is not scored at all.
-        failed = {entry.config for entry, _ in self._entries.values() if entry.place in failures}
+        failed = {trial.config for trial, _ in self._trials.values() if trial.place in failures}
         sound = [
-            (entry, stage)
-            for entry, stage in self._entries.values()
-            if entry.role != "tuning" or entry.config not in failed
+            (trial, stage)
+            for trial, stage in self._trials.values()
+            if trial.role != "tuning" or trial.config not in failed
         ]
-        return self._outcome([(entry, each) for entry, stage in sound for each in stage.evaluations])
+        return self._outcome([(trial, each) for trial, stage in sound for each in stage.evaluations])
 
     def provisional_outcome(self) -> Outcome | None:
         """From the agents that are complete. Until a reported one is, the leading configuration's seeds stand in."""
-        tuning: dict[str, list[Entry]] = {}
+        tuning: dict[str, list[Trial]] = {}
         complete = []
-        for entry, stage in self._entries.values():
-            files = RunFiles(self._folder, entry.run)
-            if entry.role == "tuning":
-                tuning.setdefault(entry.config, []).append(entry)
+        for trial, stage in self._trials.values():
+            files = RunFiles(self._folder, trial.run)
+            if trial.role == "tuning":
+                tuning.setdefault(trial.config, []).append(trial)
             if (
-                entry.role != "specialist"
+                trial.role != "specialist"
                 and stage.evaluations
                 and all(files.has_returns(each.step, each.key) for each in stage.evaluations)
             ):
-                complete += [(entry, each) for each in stage.evaluations]
+                complete += [(trial, each) for each in stage.evaluations]
         for seeds in tuning.values():
             self._judge(seeds)
         if not complete:
             return None
-        if any(entry.role == "reported" for entry, _ in complete):
+        if any(trial.role == "reported" for trial, _ in complete):
             return self._outcome(complete)
-        leader = min((entry.config for entry, _ in complete), key=self._ranking.order().index)
+        leader = min((trial.config for trial, _ in complete), key=self._ranking.order().index)
         stand_ins = {
-            entry.place: dataclasses.replace(entry, role="reported") for entry, _ in complete if entry.config == leader
+            trial.place: dataclasses.replace(trial, role="reported") for trial, _ in complete if trial.config == leader
         }
-        outcome = self._outcome([(stand_ins.get(entry.place, entry), each) for entry, each in complete])
+        outcome = self._outcome([(stand_ins.get(trial.place, trial), each) for trial, each in complete])
         return dataclasses.replace(
-            outcome, entries=[stand_ins.get(entry.place, entry) for entry in outcome.entries if entry.role == "tuning"]
+            outcome, trials=[stand_ins.get(trial.place, trial) for trial in outcome.trials if trial.role == "tuning"]
         )
 
-    def _outcome(self, evaluated: list[tuple[Entry, Evaluation]]) -> Outcome:
-        entries = [entry for entry, _ in self._entries.values()]
-        return Outcome(
-            self.problem, self._ranking.table(), entries, self.failures | self.evaluation_failures, evaluated
-        )
+    def _outcome(self, evaluated: list[tuple[Trial, Evaluation]]) -> Outcome:
+        trials = [trial for trial, _ in self._trials.values()]
+        return Outcome(self.arm, self._ranking.table(), trials, self.failures | self.evaluation_failures, evaluated)

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from cgpi_ray.errors import UsageError
-from cgpi_ray.settings.numbers import written
+from cgpi_ray.settings.numbers import format_value
 from cgpi_ray.settings.ranges import Range
 from cgpi_ray.settings.space import Axis, label
 from cgpi_ray.study.files import json_bytes, read_json
 from cgpi_ray.study.folder import Folder
-from cgpi_ray.study.request import Problem, Request
+from cgpi_ray.study.request import Arm, Request
 
 _RANDOM_FIRST, _TRIES_EACH = 8, 50
 
@@ -17,12 +17,12 @@ _RANDOM_FIRST, _TRIES_EACH = 8, 50
 class Suggestions:
     """Rounds are stored, so that a study outlasts a version of Optuna and a longer search extends a shorter one."""
 
-    def __init__(self, folder: Folder, request: Request, problem: Problem) -> None:
-        self._folder, self._problem, self._size = folder, problem, request.budget.round_size or 1
-        self._path = folder.path / "searches" / f"{request.search_key(problem)}.json"
+    def __init__(self, folder: Folder, request: Request, arm: Arm) -> None:
+        self._folder, self._arm, self._size = folder, arm, request.budget.round_size or 1
+        self._path = folder.path / "searches" / f"{request.search_key(arm)}.json"
         stored = read_json(self._path, list) if self._path.exists() else []
         # Labelled afresh, so that a configuration stored in an older spelling is not suggested again.
-        self._rounds = [[label(problem.values(config)) for config in configs] for configs in stored]
+        self._rounds = [[label(arm.values(config)) for config in configs] for configs in stored]
 
     def require_stored(self, index: int) -> None:
         """That a round needs no asking, which another version of Optuna would answer differently."""
@@ -40,7 +40,7 @@ class Suggestions:
     def _ask(self, seed: int, scores: Mapping[str, float]) -> list[str]:
         import optuna  # a sweep's settings are checked before it loads
 
-        space, fresh = self._problem.space, list[str]()
+        space, fresh = self._arm.space, list[str]()
         distributions = {name: _distribution(axis) for name, axis in space.items()}
         verbosity = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -50,7 +50,7 @@ class Suggestions:
                 sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_FIRST, constant_liar=True),
             )
             for config, score in scores.items():
-                values = self._problem.values(config).items()
+                values = self._arm.values(config).items()
                 params = {name: _parameter(space[name], value) for name, value in values}
                 study.add_trial(optuna.trial.create_trial(params=params, distributions=distributions, value=score))
             for attempt in range(_TRIES_EACH * self._size):
@@ -71,7 +71,7 @@ def _distribution(axis: Axis) -> Any:
     from optuna import distributions
 
     if not isinstance(axis, Range):
-        return distributions.CategoricalDistribution(list(map(written, axis)))
+        return distributions.CategoricalDistribution(list(map(format_value, axis)))
     low, high = axis.ends
     if axis.step and not axis.log:
         return distributions.IntDistribution(0, _parameter(axis, high))
@@ -81,12 +81,12 @@ def _distribution(axis: Axis) -> Any:
 def _parameter(axis: Axis, value: Any) -> Any:
     """A value as Optuna sees it. Evenly spaced values are numbered, as its own steps fail on one such as 1/3."""
     if not isinstance(axis, Range):
-        return written(value)
+        return format_value(value)
     return round((value - axis.low) / axis.step) if axis.step and not axis.log else value
 
 
 def _value(axis: Axis, parameter: Any) -> Any:
     """The inverse of `_parameter`."""
     if not isinstance(axis, Range):
-        return next(each for each in axis if written(each) == parameter)
+        return next(each for each in axis if format_value(each) == parameter)
     return axis.rounded(axis.low + parameter * axis.step if axis.step and not axis.log else parameter)

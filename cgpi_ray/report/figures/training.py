@@ -9,16 +9,16 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
-from cgpi_ray.evaluation.methods import THE_SIX
+from cgpi_ray.evaluation.methods import PAPER_METHODS
 from cgpi_ray.report.figures.style import FAINT, INK, Drawing, errors, legend_below, look, panels, steps_axis, wrapped
-from cgpi_ray.settings.numbers import written
+from cgpi_ray.settings.numbers import format_value
 from cgpi_ray.settings.ranges import Range
 from cgpi_ray.settings.space import Axis, landmarks
-from cgpi_ray.study.request import Problem
+from cgpi_ray.study.request import Arm
 from cgpi_ray.study.results import Results
 
 _MOST_RANKS, _MOST_TICKS = 120, 8
-_ARM_LINES = ("-", "--", ":", "-.")
+_FINALIST_LINES = ("-", "--", ":", "-.")
 
 
 def learning_curves(results: Results) -> Drawing:
@@ -41,13 +41,13 @@ def learning_curves(results: Results) -> Drawing:
             axes[0].plot(means[winner], color=INK, marker=".")
         axes[0].set_title("tuning: each configuration's mean, the best in black")
     faint_lines(-1, reported.set_index(["config", "seed", "steps"])["source_return"])
-    for index, (arm, rows) in enumerate(reported.groupby("config", sort=False)):
+    for index, (finalist, rows) in enumerate(reported.groupby("config", sort=False)):
         style = {
             "color": INK,
-            "linestyle": _ARM_LINES[index % len(_ARM_LINES)],
-            "marker": ".sx^"[index // len(_ARM_LINES) % 4],
+            "linestyle": _FINALIST_LINES[index % len(_FINALIST_LINES)],
+            "marker": ".sx^"[index // len(_FINALIST_LINES) % 4],
         }
-        axes[-1].plot(rows.groupby("steps")["source_return"].mean(), label=" " + wrapped(arm, 60), **style)
+        axes[-1].plot(rows.groupby("steps")["source_return"].mean(), label=" " + wrapped(finalist, 60), **style)
     axes[-1].set_title("reported: each seed, and their mean in black")
     axes[0].set_ylabel("source return")
     for panel in axes:
@@ -91,8 +91,8 @@ def ranking(results: Results) -> Drawing | None:
     )
 
 
-def effects(results: Results, problem: Problem) -> Drawing | None:
-    varied = [name for name, values in landmarks(problem.space).items() if len(values) > 1]
+def effects(results: Results, arm: Arm) -> Drawing | None:
+    varied = [name for name, values in landmarks(arm.space).items() if len(values) > 1]
     sound = results.ranking.dropna(subset="source_score").set_index("config")
     if not varied or sound.empty:
         return None
@@ -109,7 +109,7 @@ def effects(results: Results, problem: Problem) -> Drawing | None:
     columns = min(len(varied), 4)
     figure, axes = panels(rows := math.ceil(len(varied) / columns), columns, 3 * rows, sharey=True)
     for panel, name in zip(axes.flat, varied, strict=False):
-        _effect(panel, problem.space[name], [problem.values(config)[name] for config in scores.index], scores, columns)
+        _effect(panel, arm.space[name], [arm.values(config)[name] for config in scores.index], scores, columns)
         panel.set_xlabel(name)
     for panel in axes.flat[len(varied) :]:
         panel.remove()
@@ -133,8 +133,8 @@ def _effect(panel: Axes, axis: Axis, values: list[Any], scores: pd.Series, colum
         panel.xaxis.set_minor_formatter(NullFormatter())
         panel.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
         return
-    names = list(map(written, axis))
-    x = np.array([names.index(written(value)) for value in values])
+    names = list(map(format_value, axis))
+    x = np.array([names.index(format_value(value)) for value in values])
     panel.plot(x + np.random.default_rng(0).uniform(-0.12, 0.12, len(x)), scores, "o", color=FAINT, markersize=3.5)
     panel.plot(scores.groupby(x).mean(), "o-", color=INK)
     ticks = range(0, len(names), math.ceil(len(names) / _MOST_TICKS))
@@ -149,7 +149,7 @@ def source_against_transfer(results: Results) -> Drawing | None:
     if table["config"].nunique() < 2:
         return None
     figure, axes = panels(2, 3, 4.6, sharex=True, sharey=True)
-    for panel, method in zip(axes.flat, THE_SIX, strict=True):
+    for panel, method in zip(axes.flat, PAPER_METHODS, strict=True):
         rows = table[table["method"] == method]
         panel.plot(rows["source_score"], rows["value"], **look(method) | {"linestyle": ""})
         best = rows[rows["rank"] == 1]

@@ -12,7 +12,7 @@ from cgpi_ray.experiment.scoring.scores import target_sets
 from cgpi_ray.report.estimates import NO_SPREAD
 from cgpi_ray.report.figures.style import INK, Drawing, band, errors, legend_below, look, panels, steps_axis, wrapped
 from cgpi_ray.report.sections import METRIC_NAMES
-from cgpi_ray.settings.numbers import written
+from cgpi_ray.settings.numbers import format_value
 from cgpi_ray.stats.aggregates import performance_profiles
 from cgpi_ray.stats.differences import differences
 from cgpi_ray.stats.intervals import MIN_SEEDS
@@ -27,14 +27,14 @@ def aggregates(results: Results) -> Drawing:
     summary = results.summary.query("role == 'reported'")
     sets, rows = (
         summary["targets"].unique(),
-        [(arm, method) for arm in results.arms for method in results.methods_of(arm)],
+        [(finalist, method) for finalist in results.finalists for method in results.methods_of(finalist)],
     )
     figure, axes = panels(len(sets), len(METRIC_NAMES), len(sets) * (0.65 + 0.22 * len(rows)), sharey=True)
     by_key = summary.set_index(["targets", "metric", "config", "method"])
     for line, targets in zip(axes, sets, strict=True):
         for panel, (metric, name) in zip(line, METRIC_NAMES.items(), strict=True):
-            for y, (arm, method) in enumerate(rows):
-                point = by_key.loc[[(targets, metric, arm, method)]]
+            for y, (finalist, method) in enumerate(rows):
+                point = by_key.loc[[(targets, metric, finalist, method)]]
                 panel.errorbar(
                     point["value"],
                     y,
@@ -42,14 +42,16 @@ def aggregates(results: Results) -> Drawing:
                     elinewidth=2.5,
                     **look(method, results.methods) | {"linestyle": ""},
                 )
-                if y and rows[y - 1][0] != arm:
+                if y and rows[y - 1][0] != finalist:
                     panel.axhline(y - 0.5, color=INK, linewidth=0.5)
             panel.set_title(f"{name}, {targets} targets")
             panel.xaxis.set_major_locator(MaxNLocator(3))
-        if len(results.arms) > 1:
-            middles = [np.mean([y for y, row in enumerate(rows) if row[0] == arm]) for arm in results.arms]
+        if len(results.finalists) > 1:
+            middles = [
+                np.mean([y for y, row in enumerate(rows) if row[0] == finalist]) for finalist in results.finalists
+            ]
             side = line[-1].secondary_yaxis("right")
-            side.set_ticks(middles, [wrapped(arm, 18) for arm in results.arms])
+            side.set_ticks(middles, [wrapped(finalist, 18) for finalist in results.finalists])
     axes[0, 0].set_yticks(range(len(rows)), [method for _, method in rows])
     axes[0, 0].set_ylim(len(rows) - 0.4, -0.6)
     figure.supxlabel("normalised score", fontsize=9)
@@ -58,8 +60,8 @@ def aggregates(results: Results) -> Drawing:
     )
 
 
-def profiles(results: Results, arm: str) -> Drawing:
-    sets = dict(target_sets(results.of_arm("agent_scores", arm)))
+def profiles(results: Results, finalist: str) -> Drawing:
+    sets = dict(target_sets(results.of_finalist("agent_scores", finalist)))
     figure, (axes,) = panels(1, len(sets), 3.4, sharey=True)
     for panel, (targets, scores) in zip(axes, sets.items(), strict=True):
         for method, curve in performance_profiles(scores).groupby("method", sort=False):
@@ -72,9 +74,9 @@ def profiles(results: Results, arm: str) -> Drawing:
     )
 
 
-def _target_groups(results: Results, arm: str) -> tuple[str, dict[str, pd.DataFrame]]:
+def _target_groups(results: Results, finalist: str) -> tuple[str, dict[str, pd.DataFrame]]:
     """The axis's name, and the scores at each tick: one target a tick, or groups of them if there are too many."""
-    scores = results.of_arm("agent_scores", arm).dropna(subset="score")
+    scores = results.of_finalist("agent_scores", finalist).dropna(subset="score")
     targets = scores.drop_duplicates("task").set_index("task")[results.task_columns]
     negatives = (targets < 0).sum(axis=1).sort_values(kind="stable")
     if len(targets) > _MOST_TARGETS:
@@ -85,7 +87,7 @@ def _target_groups(results: Results, arm: str) -> tuple[str, dict[str, pd.DataFr
         signs = targets.isin([-1, 1]).all(axis=None)
         rows = targets.loc[negatives.index].to_numpy().tolist()
         spelled = [
-            "".join("+" if value > 0 else "−" for value in row) if signs else ", ".join(map(written, row))
+            "".join("+" if value > 0 else "−" for value in row) if signs else ", ".join(map(format_value, row))
             for row in rows
         ]
         fits = max(map(len, spelled)) <= _LONGEST_NAME
@@ -119,10 +121,10 @@ def _side_by_side(methods: list[str], ticks: int) -> Iterator[tuple[str, np.ndar
         yield method, np.arange(ticks) + 0.8 * ((index + 0.5) / len(methods) - 0.5)
 
 
-def gains(results: Results, arm: str) -> Drawing:
+def gains(results: Results, finalist: str) -> Drawing:
     (axis, groups), methods = (
-        _target_groups(results, arm),
-        [name for name in results.methods_of(arm) if name not in (_REFERENCE, RANDOM)],
+        _target_groups(results, finalist),
+        [name for name in results.methods_of(finalist) if name not in (_REFERENCE, RANDOM)],
     )
     pairs = [(method, _REFERENCE) for method in methods]
     table = pd.concat(differences(scores, pairs, resamples=1000) for scores in groups.values()).query("metric == 'iqm'")
@@ -143,15 +145,15 @@ def gains(results: Results, arm: str) -> Drawing:
     _target_axis(panel, axis, groups)
     legend_below(figure, panel)
     caption = "Paired differences with 95% intervals, as in Figure 10a."
-    if table["low"].isna().any() and results.of_arm("agent_scores", arm)["seed"].nunique() >= MIN_SEEDS:
+    if table["low"].isna().any() and results.of_finalist("agent_scores", finalist)["seed"].nunique() >= MIN_SEEDS:
         caption += f" There is no interval where {NO_SPREAD}."
     return Drawing("gains", f"Gain over {_REFERENCE} by target", caption, figure)
 
 
-def bounding(results: Results, arm: str) -> Drawing:
+def bounding(results: Results, finalist: str) -> Drawing:
     (axis, groups), methods = (
-        _target_groups(results, arm),
-        [name for name in results.methods_of(arm) if name in METHODS and METHODS[name].constrained],
+        _target_groups(results, finalist),
+        [name for name in results.methods_of(finalist) if name in METHODS and METHODS[name].constrained],
     )
     shares = {
         "action_change": "actions changed",
@@ -180,8 +182,8 @@ def bounding(results: Results, arm: str) -> Drawing:
     )
 
 
-def over_training(results: Results, arm: str) -> Drawing | None:
-    table = results.transfer[(results.transfer["config"] == arm) & (results.transfer["metric"] == "iqm")]
+def over_training(results: Results, finalist: str) -> Drawing | None:
+    table = results.transfer[(results.transfer["config"] == finalist) & (results.transfer["metric"] == "iqm")]
     if table["steps"].nunique() < 2:
         return None
     figure, (axes,) = panels(1, table["targets"].nunique(), 3.4, sharey=True)
