@@ -32,7 +32,7 @@ def _marked(cluster: str) -> list[psutil.Process]:
 
 
 def stop(cluster: str) -> None:
-    """Kills outright: the study folder needs no goodbye, and a dying raylet could start more workers."""
+    """Kills the cluster's processes on this machine. Given time to shut down, a raylet could start more workers."""
     while processes := _marked(cluster):
         for process in processes:
             with suppress(psutil.NoSuchProcess):
@@ -44,12 +44,11 @@ def main(command: list[str]) -> None:
     cluster = os.environ.get(CLUSTER_NAME, "cgpi")
     stop(cluster)
     if command == ["stop"]:
-        from ray._common.utils import reset_ray_address
-        from ray._private import services
+        from cgpi_ray.execution.cluster import ray_internals  # loads Ray, which starting a node does not need
 
-        # Left behind, the note would send every later ray.init() to a cluster that is gone.
-        if services.find_bootstrap_address(None) not in services.find_gcs_addresses():
-            reset_ray_address()
+        # Left behind, the address would send every later ray.init() to a cluster that is gone.
+        if ray_internals.recorded_address() not in ray_internals.running_addresses():
+            ray_internals.forget_recorded_address()
     else:
         os.execvpe(command[0], command, os.environ | _SETTINGS | {_MARK: cluster})
 

@@ -10,12 +10,15 @@ from pathlib import Path
 from typing import Any
 
 import click
-from ray.autoscaler._private.cli_logger import cli_logger
-from ray.autoscaler._private.command_runner import SSHCommandRunner
-from ray.autoscaler._private.local.config import prepare_local
-from ray.autoscaler._private.local.node_provider import LocalNodeProvider
 
 from cgpi_ray.cluster.node import CLUSTER_NAME
+from cgpi_ray.execution.cluster.ray_internals import (
+    LocalNodeProvider,
+    RsyncMirrorMixin,
+    SSHCommandRunner,
+    cli_logger,
+    prepare_local,
+)
 from cgpi_ray.settings.address import LOOPBACK_ONLY, is_loopback, is_this_machine
 
 # `ray up` reads these after it has loaded this module. Its default autoscaler leaves on-premises workers unstarted.
@@ -27,6 +30,8 @@ _STOP_SECONDS = 10
 
 
 class OnPremisesProvider(LocalNodeProvider):
+    """The node provider that cluster/cpu.yaml and cluster/gpu.yaml name."""
+
     @staticmethod
     def bootstrap_config(cluster_config: dict[str, Any]) -> dict[str, Any]:
         # Ray prepares a config as on-premises only if its type is "local".
@@ -64,7 +69,7 @@ class OnPremisesProvider(LocalNodeProvider):
         return runner(log_prefix, node_id, self, auth_config, cluster_name, process_runner, use_internal_ip)
 
     def nodes_for_teardown(self, tag_filters: dict[str, str]) -> list[str]:
-        """Ray's state file remembers an earlier teardown, and knows nothing of workers that the head started since."""
+        """Lists the nodes to stop, even those that Ray's state file calls stopped: the head may have restarted them."""
         stopped = vars(self).setdefault("_stopped", set())
         nodes = self.state.get().items()
         return [node for node, info in nodes if tag_filters.items() <= info["tags"].items() and node not in stopped]
@@ -83,8 +88,8 @@ class OnPremisesProvider(LocalNodeProvider):
             cli_logger.warning("Could not stop Ray on {}. If it runs there, it ends soon after losing its head.", node)
 
 
-class _OtherMachine(SSHCommandRunner):
-    """Gives every command the cluster's own environment, whatever the login PATH is."""
+class _OtherMachine(RsyncMirrorMixin, SSHCommandRunner):
+    """Runs commands over ssh in the cluster's own environment, whatever the login PATH is."""
 
     python_folder = "~/.cgpi-ray/venv/bin"
 
@@ -102,15 +107,14 @@ class _OtherMachine(SSHCommandRunner):
     def run(self, cmd: str | None = None, **options: Any) -> Any:  # type: ignore[override]
         return super().run(cmd and self.prepared(cmd), **options)
 
-    def _create_rsync_filter_args(self, options: dict[str, Any]) -> list[str]:
-        # A module that was deleted here must go there too. Users' own transfers never delete.
-        return super()._create_rsync_filter_args(options) + ["--delete"] * bool(options.get("mirror"))
-
     def run_rsync_up(self, source: str, target: str, options: dict[str, Any] | None = None) -> None:
+        # A module that was deleted here must go there too. Users' own transfers never delete.
         super().run_rsync_up(source, target, (options or {}) | {"mirror": _is_ours(target)})
 
 
 class _ThisMachine(_OtherMachine):
+    """Runs commands and copies files on this machine, without ssh."""
+
     python_folder = shlex.quote(str(Path(sys.executable).parent))
 
     def run(self, cmd: str | None = None, **options: Any) -> Any:  # type: ignore[override]

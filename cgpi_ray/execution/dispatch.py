@@ -1,12 +1,10 @@
 """Feeds the agenda to Ray Tune and to the evaluation pool, so that every core has one job."""
 
-import os
 import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing
 from typing import Any
-from unittest.mock import patch
 
 import ray
 from ray import tune
@@ -15,6 +13,7 @@ from cgpi_ray.execution.chunk_server import ChunkServer
 from cgpi_ray.execution.cluster.capacity import capacity, has_gpus
 from cgpi_ray.execution.cluster.stalls import Stall, StallWatch
 from cgpi_ray.execution.crashes import Crash
+from cgpi_ray.execution.overrides import override_environ
 from cgpi_ray.execution.pool import EvaluationPool
 from cgpi_ray.execution.queue import WorkItem, WorkQueue
 from cgpi_ray.execution.trainable import AgentTrainable
@@ -153,7 +152,7 @@ def work_through(launch: LaunchConfig, queue: WorkQueue, show: Show, *, joined: 
 
 
 def _run_trials(queue: WorkQueue, cores: CoreAllocator, bundle: ray.ObjectRef) -> None:
-    with tempfile.TemporaryDirectory(prefix="cgpi-tune-") as scratch, patch.dict(os.environ, _TUNE_SETTINGS):
+    with tempfile.TemporaryDirectory(prefix="cgpi-tune-") as scratch, override_environ(_TUNE_SETTINGS):
         try:
             tune.run(
                 tune.with_parameters(AgentTrainable, bundle=(bundle,)),

@@ -7,16 +7,18 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import ray
-from ray.experimental import internal_kv
 
 from cgpi_ray.errors import SweepError
+from cgpi_ray.execution.cluster.ray_internals import ClusterStore
 from cgpi_ray.settings.address import launch_config
 
-_SWEEPS = b"cgpi-sweeps"
+_SWEEPS = ClusterStore(b"cgpi-sweeps")
 _SILENT_SECONDS = 20.0
 
 
 class Capacity(NamedTuple):
+    """The room that a cluster has for one sweep."""
+
     cores: int
     """This sweep's share of the cores that are there now."""
     trials: int
@@ -30,7 +32,7 @@ def trials_that_fit(node: Mapping[str, float], needs: Mapping[str, float]) -> in
 
 
 def cloud_limit(config: Mapping[str, Any], needs: Mapping[str, float]) -> int:
-    """The trials that a cloud cluster holds at its largest. On-premises nodes declare no resources, so they give 0."""
+    """Counts the trials that a cloud cluster holds at its largest. On-premises nodes declare no resources: 0."""
     kinds = config.get("available_node_types", {}).items()
     return sum(
         (kind.get("max_workers", 0) + (name == config["head_node_type"]))
@@ -40,18 +42,18 @@ def cloud_limit(config: Mapping[str, Any], needs: Mapping[str, float]) -> int:
 
 
 def has_gpus(*, joined: bool) -> bool:
-    """Now, or once an autoscaler adds a node."""
+    """Says whether the cluster has a GPU, now or once an autoscaler adds a node."""
     return bool(ray.cluster_resources().get("GPU") or (joined and cloud_limit(launch_config(), {"GPU": 1})))
 
 
 def fair_share(cores: int, others: list[int]) -> int:
-    """An equal part, and whatever the other sweeps have no use for."""
+    """Returns one sweep's cores: an equal part, and whatever the other sweeps have no use for."""
     equal = math.ceil(cores / (len(others) + 1))
     return max(1, equal, cores - sum(min(wanted, equal) for wanted in others))
 
 
 def capacity(needs: Mapping[str, float], wanted: int, *, joined: bool) -> Capacity:
-    """`wanted` is the number of cores that this sweep could use. It is posted for the others to see."""
+    """Measures the room for a sweep that could use `wanted` cores, and posts that number for other sweeps to see."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     trials = sum(trials_that_fit(node, needs) for node in nodes)
     growth = max(0, cloud_limit(launch_config(), needs) - trials) if joined else 0
@@ -69,12 +71,13 @@ def _listed(resources: Mapping[str, float]) -> str:
 
 
 def _exchange_wants(wanted: int) -> list[int]:
+    """Posts how many cores this sweep wants, and returns what each other live sweep wants."""
     own, others = ray.get_runtime_context().get_job_id().encode(), []
-    internal_kv._internal_kv_put(own, json.dumps([time.time(), wanted]), namespace=_SWEEPS)
-    for job in set(internal_kv._internal_kv_list(b"", namespace=_SWEEPS)) - {own}:
-        posted, theirs = json.loads(internal_kv._internal_kv_get(job, namespace=_SWEEPS) or "[0, 0]")
+    _SWEEPS.put(own, json.dumps([time.time(), wanted]))
+    for job in set(_SWEEPS.list_keys()) - {own}:
+        posted, theirs = json.loads(_SWEEPS.get(job) or "[0, 0]")
         if time.time() - posted < _SILENT_SECONDS:
             others.append(theirs)
         else:
-            internal_kv._internal_kv_del(job, namespace=_SWEEPS)
+            _SWEEPS.delete(job)
     return others

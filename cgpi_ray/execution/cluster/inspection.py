@@ -1,4 +1,4 @@
-"""Who is in a running cluster."""
+"""Asks each node of a running cluster a question, for `cgpi doctor`."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,6 +11,8 @@ _ANSWER_SECONDS = 60
 
 
 class NodeReport(NamedTuple):
+    """One node, and its answer to the question."""
+
     address: str
     cores: int
     answer: Any

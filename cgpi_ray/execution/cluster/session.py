@@ -6,21 +6,22 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from unittest.mock import patch
 
 import ray
-from ray._private import ray_constants, services
-from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
-from ray._private.node import Node
 from ray.exceptions import RayError
 
 from cgpi_ray.errors import SweepError, UsageError
-from cgpi_ray.settings.address import LOOPBACK_ONLY, host_and_port, is_loopback
+from cgpi_ray.execution.cluster import ray_internals
+from cgpi_ray.execution.overrides import override_environ
+from cgpi_ray.settings.address import host_and_port, is_loopback
 
 
 @contextmanager
 def ray_session(address: str | None, cpus: int | None) -> Iterator[str | None]:
-    """Yields the address of the cluster that it joined, if any. A Ray that the caller had started is left running."""
+    """Connects to Ray for a block, and yields the address of the cluster that it joined, or None for a private Ray.
+
+    A Ray that the caller had started is used as it is, and left running.
+    """
     with ExitStack() as stack:
         stack.enter_context(_quiet())
         if ray.is_initialized():
@@ -28,17 +29,14 @@ def ray_session(address: str | None, cpus: int | None) -> Iterator[str | None]:
             return
         address = None if cpus else cluster_address(address)
         if address is None or _listens_on_loopback(address):
-            stack.enter_context(patch.dict(os.environ, LOOPBACK_ONLY))
-            # Ray read that variable when it was imported.
-            stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        stack.enter_context(patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0"))
+            stack.enter_context(ray_internals.loopback_only())
+        stack.enter_context(override_environ({"RAY_USAGE_STATS_ENABLED": "0"}))
         stack.callback(ray.shutdown)
         if address:
             ray.init(address, log_to_driver=False, configure_logging=False)
         else:
             _ensure_token()
-            # Even with the dashboard and usage statistics off, the API server asks three clouds' metadata services.
-            with patch.object(Node, "start_api_server"):
+            with ray_internals.without_api_server():
                 ray.init("local", num_cpus=cpus, include_dashboard=False, log_to_driver=False, configure_logging=False)
         try:
             yield address
@@ -47,23 +45,24 @@ def ray_session(address: str | None, cpus: int | None) -> Iterator[str | None]:
 
 
 def cluster_address(given: str | None) -> str | None:
-    """The cluster that a sweep would join."""
+    """Returns the address of the cluster that a sweep would join, or None if it would start a private Ray."""
     address = given or os.environ.get("RAY_ADDRESS") or None
     if address not in (None, "auto"):
         return None if address == "local" else address
-    # Only `ray start` leaves this note, so another sweep's private Ray is never joined. It outlives a reboot.
-    noted = services.find_bootstrap_address(None)
-    if noted and noted in services.find_gcs_addresses():
-        return noted
+    # Only `ray start` records an address, so another sweep's private Ray is never joined.
+    recorded = ray_internals.recorded_address()
+    if recorded and recorded in ray_internals.running_addresses():
+        return recorded
     if address == "auto":
         raise UsageError("no Ray cluster runs on this machine; start one, or leave out --address for a private Ray")
     return None
 
 
 def _listens_on_loopback(address: str) -> bool:
-    """A driver that does not know hangs for ten minutes on such a cluster."""
+    """Says whether the cluster is bound to loopback. A driver that is not bound likewise hangs for ten minutes."""
     port = host_and_port(address)[1]
-    return any(is_loopback(host) and local == port for host, local in map(host_and_port, services.find_gcs_addresses()))
+    running = map(host_and_port, ray_internals.running_addresses())
+    return any(is_loopback(host) and local == port for host, local in running)
 
 
 def _ensure_token() -> None:
@@ -71,14 +70,14 @@ def _ensure_token() -> None:
     with os.fdopen(os.dup(2), "wb") as stderr, Path(os.devnull).open("wb") as nowhere:
         os.dup2(nowhere.fileno(), 2)
         try:
-            ensure_token_if_auth_enabled()
+            ray_internals.ensure_auth_token()
         finally:
             os.dup2(stderr.fileno(), 2)
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Ray's own account stays in its log folder."""
+    """Keeps Ray's log messages and warnings off the terminal."""
     loggers = [logging.getLogger(name) for name in ("ray", "ray.tune")]
     with ExitStack() as stack, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"ray(\.|$)")

@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import psutil
 import ray
-from ray._private.worker import global_worker
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cgpi_ray.errors import place_of
+from cgpi_ray.execution.cluster.ray_internals import worker_output_path
 from cgpi_ray.heartbeat import HEARTBEAT
 from cgpi_ray.usercode.lookup import is_installed
 
@@ -28,6 +28,8 @@ _PACKAGE = str(Path(__file__).parents[2])
 
 
 class Stall(NamedTuple):
+    """A training or an evaluation that has stopped making steps, and where to find its worker."""
+
     work: str
     host: str
     pid: int
@@ -41,16 +43,16 @@ class Stall(NamedTuple):
 
 
 def _notes() -> tuple[Path, str]:
-    """This node's log folder, and the start of the names of this sweep's notes."""
-    return Path(global_worker.get_out_file_path()).parent, f"cgpi-{ray.get_runtime_context().get_job_id()}-"
+    """Returns this node's log folder, and the start of the names of this sweep's notes."""
+    return worker_output_path().parent, f"cgpi-{ray.get_runtime_context().get_job_id()}-"
 
 
 @contextmanager
 def showing_life(work: str) -> Iterator[None]:
-    """On a worker. The note is written from another thread, since this one may be the one that hangs."""
+    """Keeps a worker's note up to date during a block. Another thread writes it, since this one may hang."""
     folder, prefix = _notes()
     path, done, worker = folder / f"{prefix}{os.getpid()}.json", threading.Event(), threading.get_ident()
-    note = Stall(work, socket.gethostname(), os.getpid(), global_worker.get_out_file_path(), time.time())
+    note = Stall(work, socket.gethostname(), os.getpid(), str(worker_output_path()), time.time())
 
     def write(stall: Stall) -> None:
         with suppress(OSError):  # a full disk must not stop the work
@@ -91,13 +93,12 @@ def _last_line(path: Path) -> str:
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - 2000))
         lines = file.read().decode(errors="replace").splitlines()
-    return next(
-        (line[:200] for line in reversed(lines) if line.strip() and not line.startswith(":")), ""
-    )  # ":" is Ray's
+    # Lines that start with ":" are Ray's own markers.
+    return next((line[:200] for line in reversed(lines) if line.strip() and not line.startswith(":")), "")
 
 
 class StallWatch:
-    """On the driver. It asks the nodes only while some work has been silent for long, and never waits for them."""
+    """The driver's view of stalled work. It asks the nodes only after a long silence, and never waits for them."""
 
     def __init__(self) -> None:
         self._asked: dict[ray.ObjectRef, str] = {}
