@@ -12,6 +12,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 @ray.remote(num_cpus=0)
 class _Reader:
+    """An actor that reads files of one study's runs, and no others."""
+
     def __init__(self, study: Path) -> None:
         self._runs = study / "runs"
 
@@ -26,13 +28,14 @@ def _read(name: str, path: Path) -> Any:
 
 
 class ChunkServer:
-    """An actor beside the driver, started when it is first needed."""
+    """Serves replay chunks to workers from an actor on the driver's node, which starts when it is first needed."""
 
     def __init__(self, study: Path) -> None:
-        self._study, self._name = study, f"cgpi-depot-{uuid.uuid4().hex}"
+        self._study, self._name = study, f"cgpi-chunk-server-{uuid.uuid4().hex}"
         self._actor: Any = None
 
     def reader(self) -> Callable[[Path], bytes]:
+        """Returns a function with which any worker can fetch a chunk by its path on the driver."""
         if not self._actor:
             here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
             options = {"name": self._name, "scheduling_strategy": here, "max_restarts": -1}

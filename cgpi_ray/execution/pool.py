@@ -16,6 +16,8 @@ from cgpi_ray.experiment.launch.bundle import CodeBundle
 # It reserves no CPU, since an idle actor that did could starve Tune for ever. `CoreAllocator` counts instead.
 @ray.remote(num_cpus=0, scheduling_strategy="SPREAD")
 class EvaluationActor:
+    """A worker process that runs one evaluation at a time."""
+
     def __init__(self, bundle: CodeBundle) -> None:
         self._bundle = bundle
 
@@ -29,18 +31,21 @@ class EvaluationActor:
 
 
 class EvaluationPool:
+    """Runs the queue's evaluations on actors, which it starts as needed and then reuses."""
+
     def __init__(self, queue: WorkQueue, bundle: ray.ObjectRef) -> None:
         self._queue, self._bundle = queue, bundle
         self._idle: list[Any] = []
         self._busy: dict[ray.ObjectRef, tuple[Any, WorkItem, float]] = {}
 
     @property
-    def started(self) -> list[float]:
-        """When each running evaluation began."""
+    def start_times(self) -> list[float]:
+        """The `time.monotonic()` at which each running evaluation began."""
         return [started for _, _, started in self._busy.values()]
 
     @property
     def busy(self) -> int:
+        """The number of evaluations that are running."""
         return len(self._busy)
 
     def fill(self, size: int) -> None:
@@ -51,7 +56,7 @@ class EvaluationPool:
             self._busy[actor.play.remote(self._queue.evaluation_job(item))] = actor, item, time.monotonic()
 
     def collect(self, timeout: float) -> None:
-        """Files the evaluations that have ended, waiting up to `timeout` seconds for the first."""
+        """Passes finished evaluations to the queue, waiting up to `timeout` seconds for the first."""
         while self._busy and (ready := ray.wait(list(self._busy), timeout=timeout)[0]):
             actor, item, _ = self._busy.pop(ready[0])
             timeout = 0

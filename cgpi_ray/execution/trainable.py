@@ -12,10 +12,10 @@ from cgpi_ray.experiment.launch.bundle import CodeBundle
 
 
 class AgentTrainable(tune.Trainable):
-    """Reports parcels of bytes instead of Tune checkpoints, which would need a shared disk."""
+    """Trains one agent. Its checkpoints travel in each `TrainResult`, since Tune's own would need a shared disk."""
 
     def setup(self, config: dict[str, Any], bundle: tuple[ray.ObjectRef] | None = None) -> None:
-        """The shipment stays out of the config, which Tune copies into every result."""
+        """Fetches the code bundle. It is not part of the config, which Tune copies into every result."""
         assert bundle
         self._bundle: CodeBundle = ray.get(bundle[0])
         self._trainer: Trainer | None = None
