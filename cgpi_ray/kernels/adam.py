@@ -31,10 +31,12 @@ def _step(
 
 
 class Adam:
+    """The Adam optimiser for one set of Parameters, which it updates in place."""
+
     def __init__(self, parameters: Parameters, lr: float) -> None:
         self._weights, self._lr = parameters.flat, lr
         self.mean, self.square = Parameters(parameters.sizes), Parameters(parameters.sizes)
 
     def step(self, gradient: Parameters, update: int) -> None:
-        """`update` counts from 1."""
+        """Takes one step. `update` counts the steps from 1."""
         _step(self._weights, gradient.flat, self.mean.flat, self.square.flat, self._lr, update)

@@ -1,10 +1,10 @@
 """float32 matrix products for small ReLU networks, compiled by Numba.
 
-They beat BLAS here by skipping zeros. The five policy vectors of one state switch on nearly the same units, so rows
+They beat BLAS here by skipping zeros. Neighbouring rows with similar inputs switch on nearly the same units, so rows
 are taken five at a time, and a column that is zero in all five costs nothing.
 
 Each output is one chain of multiply-adds in column order. It therefore has the same bits whatever else is in the
-batch, which is what lets a cache be refilled in any order without changing a run.
+batch, which is what lets a cache be refilled in any order without changing a result.
 
 The vector type stays in this file because Numba's cache only notices edits to a compiled function's own file.
 """
@@ -24,20 +24,40 @@ STRIP = 64 if _HAS_AVX512 else 16
 BLOCK = 16 if _HAS_AVX512 else 8
 """The side of the squares that are transposed in registers."""
 
+_MANY_ROWS = 20
+"""From here on, `transposed_product` gains by reading its first matrix along the rows."""
+
 _FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
 _STRIP = ir.VectorType(_FLOAT, STRIP)
 
 
 def padded(width: int, multiple: int = STRIP) -> int:
+    """The width rounded up to a multiple."""
     return -(-width // multiple) * multiple
 
 
-def aligned_zeros(*shape: int) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
-    size = int(np.prod(shape))
-    memory = np.zeros(size + 16, np.float32)
-    start = -memory.ctypes.data % 64 // 4
-    return memory[start : start + size].reshape(shape)
+@njit(cache=True)
+def aligned_empty(rows: int, columns: int) -> np.ndarray:
+    """An unfilled matrix that starts on a cache line, so that no vector load straddles two."""
+    memory = np.empty(rows * columns + 16, np.float32)
+    start = -np.intp(memory.ctypes.data) % 64 // 4
+    return memory[start : start + rows * columns].reshape(rows, columns)
+
+
+def aligned_zeros(rows: int, columns: int) -> np.ndarray:
+    """A matrix of zeros that starts on a cache line."""
+    matrix = aligned_empty(rows, columns)
+    matrix.fill(0)
+    return matrix
+
+
+def widened(matrix: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """The matrix padded with zeros to (rows, columns), or the matrix itself if it has that shape."""
+    if matrix.shape == (rows, columns):
+        return matrix
+    out = aligned_zeros(rows, columns)
+    out[: matrix.shape[0], : matrix.shape[1]] = matrix
+    return out
 
 
 class _StripType(types.Type):
@@ -120,22 +140,43 @@ def _transpose_block(_: Any, source: Any, out: Any, row: Any, column: Any) -> An
 
 @njit(cache=True)
 def transpose(source: np.ndarray, out: np.ndarray) -> None:
-    """out = source.T wherever both have the entry. All sides are multiples of BLOCK."""
-    for row in range(0, min(source.shape[0], out.shape[1]), BLOCK):
-        for column in range(0, min(source.shape[1], out.shape[0]), BLOCK):
-            _transpose_block(source, out, row, column)
+    """out = source.T wherever both have the entry."""
+    rows, columns = min(source.shape[0], out.shape[1]), min(source.shape[1], out.shape[0])
+    if rows < BLOCK or columns < BLOCK:
+        for column in range(columns):
+            for row in range(rows):
+                out[column, row] = source[row, column]
+        return
+    for row in range(0, rows, BLOCK):
+        for column in range(0, columns, BLOCK):
+            # At an edge, the square moves back to overlap its neighbour.
+            _transpose_block(source, out, min(row, rows - BLOCK), min(column, columns - BLOCK))
 
 
 @njit(cache=True)
-def multiply(a: np.ndarray, b: np.ndarray, bias: np.ndarray, least: float, out: np.ndarray) -> None:
-    """out[:n] = max(a @ b[:k] + bias, least) for a (n, k), bias (1, ≥ m) and b, out (·, m), where STRIP divides m."""
+def transposed(source: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """source.T as a new (rows, columns) matrix, cut to fit."""
+    out = aligned_empty(rows, columns)
+    transpose(source, out)
+    return out
+
+
+@njit(cache=True, inline="always")
+def _five_rows(first: int, rows: int) -> tuple[int, int, int, int, int]:
+    """Five row numbers from `first` on. Past the end, the last row stands in."""
+    last = rows - 1
+    return first, min(first + 1, last), min(first + 2, last), min(first + 3, last), min(first + 4, last)
+
+
+@njit(cache=True)
+def _live_columns(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each group of five rows, the columns that are not zero in all five, and how many they are."""
     rows, depth = a.shape
-    floor = np.float32(least)
-    live = np.empty(depth, np.uint32)
-    for r0 in range(0, rows, 5):
-        # Past the end, the last row stands in and is simply computed again.
-        r1, r2, r3, r4 = min(r0 + 1, rows - 1), min(r0 + 2, rows - 1), min(r0 + 3, rows - 1), min(r0 + 4, rows - 1)
-        a0, a1, a2, a3, a4 = a[r0], a[r1], a[r2], a[r3], a[r4]
+    groups = -(-rows // 5)
+    columns, counts = np.empty((groups, depth), np.uint32), np.empty(groups, np.uint64)
+    for group in range(groups):
+        r0, r1, r2, r3, r4 = _five_rows(5 * group, rows)
+        a0, a1, a2, a3, a4, live = a[r0], a[r1], a[r2], a[r3], a[r4], columns[group]
         for k in range(depth):
             live[k] = (a0[k] != 0) | (a1[k] != 0) | (a2[k] != 0) | (a3[k] != 0) | (a4[k] != 0)
         count = np.uint64(0)
@@ -143,18 +184,102 @@ def multiply(a: np.ndarray, b: np.ndarray, bias: np.ndarray, least: float, out: 
             is_live = live[k]
             live[count] = k
             count += is_live
+        counts[group] = count
+    return columns, counts
+
+
+@njit(cache=True, inline="always")
+def _multiply_tile(
+    a: np.ndarray,
+    live: Any,
+    group: int,
+    b: np.ndarray,
+    b_column: int,
+    start: Any,
+    least: float,
+    out: np.ndarray,
+    column: int,
+) -> None:
+    """One strip of the product for one group of five rows, with sums that begin at `start`."""
+    columns, counts = live
+    r0, r1, r2, r3, r4 = _five_rows(5 * group, len(a))
+    c0 = c1 = c2 = c3 = c4 = start
+    for position in range(counts[group]):
+        j = columns[group, position]
+        strip = _load(b, j, b_column)
+        c0 = _multiply_add(a[np.uint64(r0), j], strip, c0)
+        c1 = _multiply_add(a[np.uint64(r1), j], strip, c1)
+        c2 = _multiply_add(a[np.uint64(r2), j], strip, c2)
+        c3 = _multiply_add(a[np.uint64(r3), j], strip, c3)
+        c4 = _multiply_add(a[np.uint64(r4), j], strip, c4)
+    floor = np.float32(least)
+    _store(out, r0, column, c0, floor)
+    _store(out, r1, column, c1, floor)
+    _store(out, r2, column, c2, floor)
+    _store(out, r3, column, c3, floor)
+    _store(out, r4, column, c4, floor)
+
+
+@njit(cache=True)
+def multiply(a: np.ndarray, b: np.ndarray, bias: np.ndarray, least: float, out: np.ndarray) -> None:
+    """out[:n] = max(a @ b[:k] + bias, least) for a (n, k), bias (1, ≥ m) and b, out (·, m), where STRIP divides m."""
+    live = _live_columns(a)
+    for group in range(len(live[0])):
         for column in range(0, b.shape[1], STRIP):
-            c0 = c1 = c2 = c3 = c4 = _load(bias, 0, column)
-            for position in range(count):
-                j = live[position]
-                strip = _load(b, j, column)
-                c0 = _multiply_add(a0[j], strip, c0)
-                c1 = _multiply_add(a1[j], strip, c1)
-                c2 = _multiply_add(a2[j], strip, c2)
-                c3 = _multiply_add(a3[j], strip, c3)
-                c4 = _multiply_add(a4[j], strip, c4)
-            _store(out, r0, column, c0, floor)
-            _store(out, r1, column, c1, floor)
-            _store(out, r2, column, c2, floor)
-            _store(out, r3, column, c3, floor)
-            _store(out, r4, column, c4, floor)
+            _multiply_tile(a, live, group, b, column, _load(bias, 0, column), least, out, column)
+
+
+@njit(cache=True)
+def product(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    """out[:n] = a @ b[:k], with the shapes of `multiply`."""
+    multiply(a, b, np.zeros((1, b.shape[1]), np.float32), -np.inf, out)
+
+
+@njit(cache=True)
+def linear(a: np.ndarray, weight: np.ndarray, bias: np.ndarray, least: float) -> np.ndarray:
+    """max(a @ weight.T + bias, least) as a new, padded matrix. weight (m, k) and bias (m,) have no padding; a may."""
+    out = aligned_empty(len(a), -(-len(weight) // STRIP) * STRIP)
+    live, depth = _live_columns(a), a.shape[1]
+    # One strip of weight.T at a time, small enough to stay in the first cache. Its last row is the bias.
+    panel = aligned_empty(depth + 1, STRIP)
+    for column in range(0, len(weight), STRIP):
+        part = weight[column : column + STRIP]
+        if column == 0 or len(part) < STRIP:
+            panel[:] = 0
+        transpose(part, panel)
+        for i in range(len(part)):
+            panel[depth, i] = bias[column + i]
+        for group in range(len(live[0])):
+            _multiply_tile(a, live, group, panel, 0, _load(panel, depth, 0), least, out, column)
+    return out
+
+
+@njit(cache=True)
+def transposed_product(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    """out[:n] = a.T @ b[:k] for a (k, n) and b, out (·, m), where STRIP divides m."""
+    rows, width = a.shape
+    if rows < _MANY_ROWS:
+        product(a.T, b, out)
+        return
+    # Five rows of b stay in registers and are added to the sums of their live columns, in the same order as above.
+    columns, counts = _live_columns(a)
+    sums, zeros, no_floor = aligned_empty(width, STRIP), np.zeros((1, STRIP), np.float32), np.float32(-np.inf)
+    zero = _load(zeros, 0, 0)
+    for column in range(0, b.shape[1], STRIP):
+        sums[:] = 0
+        for group in range(len(counts)):
+            r0, r1, r2, r3, r4 = _five_rows(5 * group, rows)
+            b0 = _load(b, r0, column)
+            b1 = _load(b, r1, column) if r1 > r0 else zero
+            b2 = _load(b, r2, column) if r2 > r1 else zero
+            b3 = _load(b, r3, column) if r3 > r2 else zero
+            b4 = _load(b, r4, column) if r4 > r3 else zero
+            for position in range(counts[group]):
+                j = columns[group, position]
+                total = _multiply_add(a[np.uint64(r0), j], b0, _load(sums, j, 0))
+                total = _multiply_add(a[np.uint64(r1), j], b1, total)
+                total = _multiply_add(a[np.uint64(r2), j], b2, total)
+                total = _multiply_add(a[np.uint64(r3), j], b3, total)
+                _store(sums, j, 0, _multiply_add(a[np.uint64(r4), j], b4, total), no_floor)
+        for j in range(width):
+            _store(out, j, column, _load(sums, j, 0), no_floor)
