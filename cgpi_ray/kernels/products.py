@@ -24,7 +24,7 @@ STRIP = 64 if _HAS_AVX512 else 16
 BLOCK = 16 if _HAS_AVX512 else 8
 """The side of the squares that are transposed in registers."""
 
-_MANY_ROWS = 20
+_MANY_ROWS = 64
 """From here on, `transposed_product` gains by reading its first matrix along the rows."""
 
 _FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)

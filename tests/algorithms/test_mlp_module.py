@@ -55,7 +55,7 @@ def assert_alike(use, sizes=(6, 20, 9, 6), seed=0):
     results = []
     for network in twins(sizes, seed):
         torch.manual_seed(seed)
-        x = torch.randn(23, sizes[0])
+        x = torch.randn(67, sizes[0])
         network(x)  # so that anything the module remembers is there to go stale
         results.append((use(network, x), gradients(network)))
     close(*results)
