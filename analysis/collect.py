@@ -11,7 +11,7 @@ import pandas as pd
 
 from cgpi_ray import Study
 from cgpi_ray.evaluation.methods import DIAGNOSTICS
-from cgpi_ray.study.runs import RunFiles
+from cgpi_ray.study.runs.files import RunFiles
 
 path, folder = sys.argv[1], Path(sys.argv[2])
 returns, curves = {}, {}
@@ -21,7 +21,9 @@ for study in (Study(path, key) for key in Study(path).requests):
         trial = request.trial_of(row)
         finalist = "constrained" if trial.run.fork else "plain"
         who = {"env": row.env, "config": finalist, "seed": row.seed}
-        curve = all_curves.query("env == @row.env and config == @row.config and seed == @row.seed")
+        curve = all_curves.query(
+            "env == @row.env and algorithm == @row.algorithm and config == @row.config and seed == @row.seed"
+        )
         curves[*who.values()] = curve[["steps", "source_return"]].assign(**who)
         for each in request.evaluations(trial.arm, "reported"):
             table = RunFiles(study.files.folder, trial.run).returns(each.step, each.key)

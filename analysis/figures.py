@@ -18,7 +18,7 @@ results = study.results()
 with figure_style():
     for env in results.envs:
         own = results.on(env)
-        winner = own.finalists[-1]
+        winner = own.finalists[-1]  # a constrained winner, or the last of several algorithms
         drawings = {
             "6": transfer_figures.aggregates(own),
             "9": transfer_figures.profiles(own, winner),
@@ -26,5 +26,5 @@ with figure_style():
             "10b": transfer_figures.bounding(own, winner),
         }
         for number, drawing in drawings.items():
-            for suffix, data in drawing.files().items():
+            for suffix, data in drawing.files().items() if drawing else ():
                 (folder / f"{slug(env)}-figure-{number}.{suffix}").write_bytes(data)

@@ -13,7 +13,7 @@ import pandas as pd
 from cgpi_ray.experiment.search.ranking import Ranking
 from cgpi_ray.experiment.stages import halving_rungs
 from cgpi_ray.settings.hyperparameters import Hyperparameters
-from cgpi_ray.study.results import source_score
+from cgpi_ray.study.runs.curves import source_score
 
 curves = pd.read_csv(sys.argv[1] if sys.argv[1:] else Path(__file__).parent / "data/reacher-grid.csv")
 curves = curves[curves["role"] == "tuning"] if "role" in curves else curves

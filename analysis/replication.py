@@ -21,8 +21,10 @@ from cgpi_ray.study.results import Results
 HERE = Path(__file__).parent
 FIGURES = Path(sys.argv[1]) if sys.argv[1:] else HERE.parent / "docs/images/replication"
 ENVS = {"reacher": 4, "scavenger-2": 2, "scavenger-4": 4}
+# As two configurations of one algorithm, plain and constrained training are compared under every method.
 RETURNS, CURVES = (
-    pd.read_parquet(HERE / f"data/{name}.parquet").assign(role="reported") for name in ("returns", "curves")
+    pd.read_parquet(HERE / f"data/{name}.parquet").assign(role="reported", algorithm="usfa")
+    for name in ("returns", "curves")
 )
 
 
@@ -70,7 +72,7 @@ with figure_style():
             transfer_figures.over_training,
         )
         draw(env, transfer_figures.aggregates(results), training_figures.learning_curves(results))
-        draw(env, *(figure(results, "plain") for figure in by_finalist))
+        draw(env, *(figure(results, *results.finalists) for figure in by_finalist))
     draw("constrained", transfer_figures.aggregates(both))
 
 IQM = "targets == 'all' and metric == 'iqm'"

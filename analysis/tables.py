@@ -16,11 +16,17 @@ from cgpi_ray.report.tables import table_files
 study, folder = Study(sys.argv[1]), Path(sys.argv[2])
 folder.mkdir(parents=True, exist_ok=True)
 
-for (env, config), reported in study.agent_scores.query("role == 'reported'").groupby(["env", "config"]):
+everyone = study.agent_scores.query("role == 'reported'")
+# Two algorithms can have a configuration of the same name, and a long name is cut short.
+several = len(everyone[["env", "algorithm"]].drop_duplicates()) > everyone["env"].nunique()
+
+for (env, algorithm, config), reported in everyone.groupby(["env", "algorithm", "config"]):
     for targets, scores in target_sets(reported):
         for interval in ("agents", "stratified"):
             rows = aggregate(scores, interval)
             rows["text"] = [estimate_text(row.value, row.low, row.high) for row in rows.itertuples()]
             table = rows.pivot_table("text", "method", "metric", aggfunc="first", sort=False).reset_index()
             for suffix, data in table_files(Section("", "", table, [])).items():
-                (folder / f"{slug(env)}-{slug(config)}-{targets}-{interval}.{suffix}").write_bytes(data)
+                (
+                    folder / f"{slug(env)}-{slug(algorithm if several else config)}-{targets}-{interval}.{suffix}"
+                ).write_bytes(data)

@@ -11,9 +11,9 @@ CALLS, TIMED_CALLS = 400_000, 100_000
 
 
 def bare_physics():
-    finalist = BareReacher()
-    finalist.reset()
-    model, data, ctrl = finalist.model, finalist.data, finalist.data.ctrl
+    arm = BareReacher()
+    arm.reset()
+    model, data, ctrl = arm.model, arm.data, arm.data.ctrl
     for torque in np.random.default_rng(0).integers(-1, 2, (TIMED_CALLS // 10, 2)):
         ctrl[:] = torque
         for _ in range(10):

@@ -13,12 +13,13 @@ from timing import header, medians, row, seconds
 from torch import nn
 
 from cgpi_ray import Env, Sweep
-from cgpi_ray.algorithms.learner import Learner
-from cgpi_ray.algorithms.networks.choice import configured, kind_of, with_settings
-from cgpi_ray.algorithms.randomness import draw_block
+from cgpi_ray.algorithms.choice import agent_spec
+from cgpi_ray.algorithms.networks.kinds import LEARNED
+from cgpi_ray.algorithms.networks.modules import steady_torch
+from cgpi_ray.algorithms.training.learner import Learner
 from cgpi_ray.envs.info import EnvInfo
-from cgpi_ray.execution import work
 from cgpi_ray.execution.queue import WorkQueue
+from cgpi_ray.execution.work import trainer as work
 from cgpi_ray.experiment.launch.config import LaunchConfig
 
 ACTIONS, D, POLICIES, STORED = 5, 2, 5, 256
@@ -75,15 +76,15 @@ def updates():
     header("learned features", "plain loop, updates/s", "cgpi_ray, updates/s", "ratio", "cgpi_ray on ViZDoom, steps/s")
     for size, batch in ((84, 16), (84, 64), (36, 16)):
         env = EnvInfo(Env("room-vizdoom", size=size))
-        settings, sources = env.defaults.changed({"replay_size": STORED, "batch_size": batch}), env.goals.sources
-        network = configured(with_settings(kind_of(env, None), {}), None, settings)
-        with closing(Learner(env, sources, settings, seed=0, network=network)) as learner:
+        settings = env.defaults.changed({"replay_size": STORED, "batch_size": batch})
+        spec = agent_spec(None, {"name": LEARNED, "settings": {}}, None, dict(settings), env.tasks.sources(None))
+        with closing(Learner(env, spec, seed=0)) as learner:
             learner.train_until(STORED)
-            draws, count = draw_block(0, 0, sources, ACTIONS, settings), 1_000_000 // (batch * size**2)
-            with learner.model.scope():
+            count = 1_000_000 // (batch * size**2)
+            with steady_torch():
                 plain, ours, steps = medians(
                     partial(rate, plain_update(size, batch), count),
-                    partial(rate, partial(learner._update, draws, 0), 4 * count),
+                    partial(rate, learner.algorithm.update, 4 * count),
                     partial(rate, lambda learner=learner: learner.train_until(learner.steps + 1), 4 * count),
                 )
         row(
@@ -115,14 +116,14 @@ def checkpoint_share():
         launch = LaunchConfig.checked(vars(sweep), "custom")
         with launch.folder.writing("benchmark"):
             queue = WorkQueue(launch.folder, launch.request, launch.identities)
-            trainer = work.Trainer(queue.job(goal := queue.to_train[0], sweep.checkpoint_seconds), launch.bundle)
-            while trainer.learner.updates == 0:
-                queue.receive(goal, trainer.advance())
+            trainer = work.Trainer(queue.job(item := queue.to_train[0], sweep.checkpoint_seconds), launch.bundle)
+            while trainer.learner.algorithm.updates == 0:
+                queue.receive(item, trainer.advance())
             trainer._seal_chunks, trainer.learner.state = timed(trainer._seal_chunks), timed(trainer.learner.state)
             start = time.perf_counter()
             with closing(trainer.learner), patch.object(work, "pack", timed(work.pack)):
                 while time.perf_counter() - start < 2.1 * sweep.checkpoint_seconds:
-                    timed(queue.receive)(goal, trainer.advance())
+                    timed(queue.receive)(item, trainer.advance())
     return sum(spent) / (time.perf_counter() - start)
 
 

@@ -47,8 +47,8 @@ def main():
     for configs, d in [(54, 4), (2, 10)]:
         statistics = []
 
-        def timed(*tables, statistics=statistics):
-            start, scored = time.perf_counter(), score_tables(*tables)
+        def timed(*tables, statistics=statistics, **options):
+            start, scored = time.perf_counter(), score_tables(*tables, **options)
             statistics.append(time.perf_counter() - start)
             return scored
 

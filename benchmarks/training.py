@@ -2,6 +2,7 @@
 
 import gymnasium
 import torch
+from own_code import TorchLoss, TorchMlp, TunedMlp
 from plain_loop import BareReacher, ConstrainedLoop, PlainLoop
 from timing import header, medians, row, seconds
 
@@ -21,19 +22,17 @@ CASES = [
     ("scavenger-4", {"hidden": (256, 256)}),
     ("scavenger-4", {"constraint": 0.1}),
     ("reacher", {"constraint": 0.1}),
-    ("reacher", {"network": "training:TorchMlp"}),
+    ("reacher", {"algorithm": TorchLoss}),
+    ("reacher", {"algorithm": TorchLoss, "batch_size": 1}),
+    ("scavenger-4", {"algorithm": TorchLoss}),
+    ("reacher", {"network": TunedMlp}),
+    ("reacher", {"network": TorchMlp}),
 ]
-
-
-class TorchMlp(torch.nn.Sequential):
-    """The default MLP, as a user would bring it."""
-
-    def __init__(self, obs_shape, actions, d):
-        linear, relu = torch.nn.Linear, torch.nn.ReLU
-        super().__init__(linear(obs_shape[0] + d, 128), relu(), linear(128, 256), relu(), linear(256, actions * d))
-
-    def forward(self, obs, z):
-        return super().forward(torch.cat([obs, z], dim=1)).view(len(z), -1, z.shape[1])
+OWN = {
+    TorchLoss: "with a user's torch loss",
+    TunedMlp: "with a user's network on `cgpi_ray.MLP`",
+    TorchMlp: "with a user's network of torch's layers",
+}
 
 
 class TensorScavenger:
@@ -64,27 +63,25 @@ def tuned_rate(env, settings, steps):
 def compare(env, changes):
     reacher = env == "reacher"
     settings = (REACHER if reacher else SCAVENGER) | changes
-    network = settings.pop("network", None)
+    own = {name: settings.pop(name) for name in ("algorithm", "network") if name in settings}
     world = BareReacher() if reacher else TensorScavenger(int(env[-1]))
     loop = (
         ConstrainedLoop(world, floor=-3.1 * reacher, **settings)
         if "constraint" in changes
         else PlainLoop(world, **settings)
     )
-    if network:
-        settings = {"network": network, **{name: value for name, value in settings.items() if name != "hidden"}}
-    return medians(lambda: loop.steps_a_second(500), lambda: tuned_rate(env, settings, 1000 if network else 4000))
+    if "network" in own:
+        del settings["hidden"]
+    return medians(lambda: loop.steps_a_second(500), lambda: tuned_rate(env, settings | own, 2000 if own else 4000))
 
 
 def main():
     header("training", "plain loop, steps/s", "cgpi_ray, steps/s", "ratio")
     for env, changes in CASES:
         plain, tuned = compare(env, changes)
-        name = " ".join(
-            [
-                env,
-                *(f"{key}={'x'.join(map(str, value)) if key == 'hidden' else value}" for key, value in changes.items()),
-            ]
-        )
-        name = name.replace(" network=training:TorchMlp", ", the same MLP as a user's torch network")
+        words = [
+            OWN.get(value) or f"{key}={'x'.join(map(str, value)) if key == 'hidden' else value}"
+            for key, value in sorted(changes.items(), key=lambda item: item[1] in OWN)
+        ]
+        name = " ".join([env, *words])
         row(name, f"{plain:,.0f}", f"{tuned:,.0f}", f"{tuned / plain:.1f}×")

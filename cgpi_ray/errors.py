@@ -22,6 +22,23 @@ class SweepError(RuntimeError):
     """The sweep cannot give a result. All finished work is kept."""
 
 
+class NoRoomError(UsageError, MemoryError):
+    """Too little memory is free just now."""
+
+
+class DivergedError(ArithmeticError):
+    """Training reached NaN or infinity. It would again, so it is not worth retrying."""
+
+    def __init__(self, step: int) -> None:
+        super().__init__(step)
+        self.step = step
+
+    def __str__(self) -> str:
+        return (
+            f"training diverged at step {self.step:,}: the loss is not finite (lower lr, or scale φ and observations)"
+        )
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> UsageError:
     known = list(known)
     close = get_close_matches(str(name), known, n=1)

@@ -1,7 +1,6 @@
-"""Every random number of a run, as a function of its seed and step. A checkpoint needs no generator state."""
+"""A run's random numbers, in separate streams that all follow from its seed."""
 
 from enum import IntEnum
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +17,8 @@ class Stream(IntEnum):
     CONSTRAINT = 3
     GOALS = 4
     RANDOM_PLAY = 5
+    ALGORITHM = 6
+    GLOBALS = 7
 
 
 def generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:
@@ -34,30 +35,57 @@ def episode_source(seed: int, episode: int, sources: int) -> int:
     return int(generator(seed, Stream.GOALS, episode).integers(sources))
 
 
-class Draws(NamedTuple):
-    """One entry per step of a block."""
+class StepDraws:
+    """The random numbers of the paper's training step, each a function of the seed and of the step, counted from 0."""
 
-    task: np.ndarray
-    """The source w (steps, d)."""
-    policies: np.ndarray
-    """z ~ N(w, σ² I), of shape (steps, policies, d)."""
-    random_action: list[int]
-    """-1 where the step is greedy."""
-    minibatch: np.ndarray
-    """Replay slots (steps, batch)."""
+    def __init__(self, seed: int, sources: np.ndarray, actions: int, settings: Hyperparameters) -> None:
+        self._seed, self._sources, self._actions, self._settings = seed, sources, actions, settings
+        self._block = -1
+        self._spanned: np.ndarray | None = None
 
+    def _row(self, step: int) -> int:
+        if step // BLOCK_STEPS != self._block:
+            self._draw(step // BLOCK_STEPS)
+        return step % BLOCK_STEPS
 
-def draw_block(seed: int, block: int, sources: np.ndarray, actions: int, settings: Hyperparameters) -> Draws:
-    rng = generator(seed, Stream.STEPS, block)
-    task = sources[rng.integers(len(sources), size=BLOCK_STEPS)]
-    noise = rng.standard_normal((BLOCK_STEPS, settings.policy_samples, sources.shape[1]))
-    explores = rng.random(BLOCK_STEPS) < settings.epsilon
-    return Draws(
-        task=task.astype(np.float32),
-        policies=(task[:, None] + settings.policy_std * noise).astype(np.float32),
-        random_action=np.where(explores, rng.integers(actions, size=BLOCK_STEPS), -1).tolist(),
-        minibatch=rng.integers(_filled_slots(block, settings), size=(BLOCK_STEPS, settings.batch_size)),
-    )
+    def _draw(self, block: int) -> None:
+        rng, sources, settings = generator(self._seed, Stream.STEPS, block), self._sources, self._settings
+        self._block, self._spanned = block, None
+        self._tasks = sources[rng.integers(len(sources), size=BLOCK_STEPS)]
+        self._noise = settings.policy_std * rng.standard_normal(
+            (BLOCK_STEPS, settings.policy_samples, sources.shape[1])
+        )
+        self._chances = rng.random(BLOCK_STEPS).tolist()
+        self._random_actions = rng.integers(self._actions, size=BLOCK_STEPS).tolist()
+        self._slots = rng.integers(_filled_slots(block, settings), size=(BLOCK_STEPS, settings.batch_size))
+
+    def source(self, step: int) -> np.ndarray:
+        """A source w (d,), drawn uniformly."""
+        row = self._row(step)
+        return self._tasks[row]
+
+    def noise(self, step: int) -> np.ndarray:
+        """z − w (policies, d), drawn from N(0, σ² I)."""
+        row = self._row(step)
+        return self._noise[row]
+
+    def random_action(self, step: int, epsilon: float) -> int | None:
+        """A uniformly drawn action with probability ε, and otherwise None."""
+        row = self._row(step)
+        return self._random_actions[row] if self._chances[row] < epsilon else None
+
+    def slots(self, step: int) -> np.ndarray:
+        """A minibatch (batch,) of the replay slots that are filled once this step is stored."""
+        row = self._row(step)
+        return self._slots[row]
+
+    def spanned_task(self, step: int) -> np.ndarray:
+        """w' = Σ α_i w_i (d,) with α ~ U[-1, 1]. A stream of its own leaves the other draws unmoved."""
+        row = self._row(step)
+        if self._spanned is None:
+            rng = generator(self._seed, Stream.CONSTRAINT, self._block)
+            self._spanned = np.einsum("ns,sd->nd", rng.uniform(-1, 1, (BLOCK_STEPS, len(self._sources))), self._sources)
+        return self._spanned[row]
 
 
 def _filled_slots(block: int, settings: Hyperparameters) -> int | np.ndarray:
@@ -66,9 +94,3 @@ def _filled_slots(block: int, settings: Hyperparameters) -> int | np.ndarray:
     if max(first, settings.first_update) >= size:
         return size
     return np.minimum(np.arange(first, first + BLOCK_STEPS), size)[:, None]
-
-
-def draw_spanned_tasks(seed: int, block: int, sources: np.ndarray) -> np.ndarray:
-    """w' = Σ α_i w_i with α ~ U[-1, 1], of shape (steps, d). A stream of its own leaves the other draws unmoved."""
-    alpha = generator(seed, Stream.CONSTRAINT, block).uniform(-1, 1, (BLOCK_STEPS, len(sources)))
-    return np.einsum("ns,sd->nd", alpha, sources)

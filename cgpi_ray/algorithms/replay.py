@@ -1,99 +1,91 @@
-"""The replay buffer."""
+"""The USFA's replay buffer, and the minibatches that it gives."""
 
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from numba import njit
 
-from cgpi_ray.algorithms.networks.model import Model, Weights
-from cgpi_ray.envs.info import EnvInfo
-from cgpi_ray.settings.hyperparameters import Hyperparameters
+from cgpi_ray.algorithms.base import Transition
+from cgpi_ray.arrays import Arrays
 
 
-class Minibatch(NamedTuple):
-    obs: np.ndarray
-    z: np.ndarray
-    actions: np.ndarray
-    next_obs: np.ndarray
-    outcomes: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
-    """Each transition's row in three arrays, then those arrays: φ, terminated and ψ_target(s', z)."""
+class Batch(NamedTuple):
+    """N transitions. A subclass of `USFA` gets them as torch tensors on the CPU."""
+
+    slots: Any
+    """Their places in the replay buffer (N,)."""
+    obs: Any
+    z: Any
+    """The policy vectors that were drawn when each was made (N, policies, d)."""
+    action: Any
+    phi: Any
+    next_obs: Any
+    terminated: Any
 
 
-@njit(cache=True)
-def _claim_stale(fresh: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    stale = np.empty_like(slots)
-    count = 0
-    for slot in slots:
-        if not fresh[slot]:
-            fresh[slot] = True
-            stale[count] = slot
-            count += 1
-    return stale[:count]
+class Ring:
+    """The latest `size` steps. Step t, counted from 0, lies in slot t % size."""
 
+    RECORDS: ClassVar[tuple[str, ...]]
+    """The arrays with a row for each slot, which a checkpoint keeps."""
 
-class Replay:
-    """A ring of transitions with their policy vectors, and a cache of the target network's output for each."""
-
-    _RECORDS: tuple[str, ...] = "obs", "next_obs", "z", "action", "phi", "terminated"
-
-    def __init__(self, env: EnvInfo, settings: Hyperparameters, model: Model) -> None:
-        size, policies = settings.replay_size, settings.policy_samples
-        self._model = model
-        self.obs = np.zeros((size, env.observations.input_size), np.float32)
-        self.next_obs = np.zeros(self.obs.shape, np.float32)
-        self.z = np.zeros((size, policies, env.d), np.float32)
+    def __init__(self, size: int) -> None:
+        self.size, self.steps = size, 0
         self.action = np.zeros(size, np.int64)
-        self.phi = np.zeros((size, env.d), np.float32)
-        self.terminated = np.zeros(size, bool)
-        self._target_psi = np.zeros((size, policies, env.actions, env.d), np.float32)
-        self._fresh = np.zeros(size, bool)
+        self.terminated, self.truncated = np.zeros(size, bool), np.zeros(size, bool)
 
-    def store(
-        self,
-        step: int,
-        obs: np.ndarray,
-        z: np.ndarray,
-        action: int,
-        phi: np.ndarray,
-        next_obs: np.ndarray,
-        terminated: bool,
-    ) -> None:
-        slot = step % len(self.obs)
-        self.obs[slot], self.z[slot], self.action[slot] = obs, z, action
-        self.phi[slot], self.next_obs[slot], self.terminated[slot] = phi, next_obs, terminated
-        self._fresh[slot] = False
+    def __len__(self) -> int:
+        """The slots that are filled, which are those from 0."""
+        return min(self.steps, self.size)
 
-    def minibatch(self, slots: np.ndarray) -> Minibatch:
-        stale = _claim_stale(self._fresh, slots) if self._model.rows_are_independent else slots
-        if len(stale):
-            self._target_psi[stale] = self._model.target(self.next_obs.take(stale, 0), self.z.take(stale, 0))
-        return Minibatch(
+    @property
+    def newest(self) -> int:
+        """The slot that was written last."""
+        return (self.steps - 1) % self.size
+
+    def following(self, slots: Any) -> np.ndarray:
+        """The slot of each one's next step. A slot stays as it is if its episode ended or it is the newest."""
+        slots = np.asarray(slots)
+        stays = self.terminated[slots] | self.truncated[slots] | (slots == self.newest)
+        return np.where(stays, slots, (slots + 1) % self.size)
+
+    def _claim_slot(self, step: Transition) -> int:
+        slot = self.steps % self.size
+        self.steps += 1
+        self.action[slot], self.terminated[slot], self.truncated[slot] = step.action, step.terminated, step.truncated
+        return slot
+
+    def state(self) -> Arrays:
+        records = {name: getattr(self, name)[: len(self)].copy() for name in self.RECORDS}
+        return records | {"steps": np.array(self.steps, np.int64)}
+
+    def load_state(self, state: Arrays) -> None:
+        self.steps = int(state["steps"])
+        for name in self.RECORDS:
+            filled = getattr(self, name)[: len(self)]
+            filled[:] = state[name].reshape(filled.shape)
+
+
+class Replay(Ring):
+    """Transitions with their policy vectors."""
+
+    RECORDS = "obs", "next_obs", "z", "action", "phi", "terminated", "truncated"
+
+    def __init__(self, size: int, obs_shape: tuple[int, ...], policies: int, d: int) -> None:
+        super().__init__(size)
+        self.obs, self.next_obs = (np.zeros((size, *obs_shape), np.float32) for _ in range(2))
+        self.z, self.phi = np.zeros((size, policies, d), np.float32), np.zeros((size, d), np.float32)
+
+    def add(self, step: Transition, z: np.ndarray) -> None:
+        slot = self._claim_slot(step)
+        self.obs[slot], self.z[slot], self.phi[slot], self.next_obs[slot] = step.obs, z, step.phi, step.next_obs
+
+    def batch(self, slots: np.ndarray) -> Batch:
+        return Batch(
+            slots,
             self.obs.take(slots, 0),
             self.z.take(slots, 0),
             self.action.take(slots),
+            self.phi.take(slots, 0),
             self.next_obs.take(slots, 0),
-            (slots, self.phi, self.terminated, self._target_psi),
+            self.terminated.take(slots),
         )
-
-    def forget_targets(self) -> None:
-        self._fresh[:] = False
-
-    def state(self, steps: int) -> Weights:
-        """What a checkpoint keeps: the slots that are filled. The cache refills to the same bits."""
-        return {f"replay.{name}": getattr(self, name)[:steps].copy() for name in self._RECORDS}
-
-    def restore(self, state: Weights) -> None:
-        for name in self._RECORDS:
-            records = state[f"replay.{name}"]
-            getattr(self, name)[: len(records)] = records
-        self.forget_targets()
-
-    def live_chunks(self) -> range:
-        """The parts that are stored once each, beside the checkpoints."""
-        return range(0)
-
-    def chunk(self, index: int) -> Weights:
-        raise NotImplementedError
-
-    def load_chunk(self, index: int, arrays: Weights) -> None:
-        raise NotImplementedError

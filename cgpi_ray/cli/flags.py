@@ -9,10 +9,11 @@ from cgpi_ray.errors import UsageError
 from cgpi_ray.settings.hyperparameters import Hyperparameters
 from cgpi_ray.settings.numbers import parse_number
 from cgpi_ray.settings.parsing import WORD_BREAK, bracketed_items, parse_value, split_list, split_outside_brackets
-from cgpi_ray.settings.space import OWNERS, is_owned
+from cgpi_ray.settings.space import OWNERS
 
 # Each replaces the Sweep field of its name. The values stay text here; the settings check them.
 FIELDS = {
+    "algorithms": ("A[,B]", "the algorithms to compare: usfa, constrained-usfa, names from the script, or module:name"),
     "steps": ("N", "training steps of each reported agent, such as 50000 or 50k"),
     "seeds": ("N", "reported agents"),
     "tuning_steps": ("N", "training steps of each tuning agent (default: --steps)"),
@@ -51,7 +52,8 @@ def read_flags(name: str, argv: Sequence[str] | None) -> Flags:
     for field, (metavar, text) in FIELDS.items():
         parser.add_argument(f"--{field.replace('_', '-')}", metavar=metavar, help=text)
     axis_help = (
-        f"replace one axis of the grid: {', '.join(Hyperparameters.model_fields)}, or env., network. or method.NAME"
+        f"replace one axis of the grid: {', '.join(Hyperparameters.model_fields)}, a setting of your own algorithm, "
+        "or env., network. or method.NAME"
     )
     parser.add_argument("--set", action="extend", nargs="+", default=[], metavar="NAME=V[,V...]", help=axis_help)
     add_pin_flag(parser)
@@ -103,7 +105,7 @@ def _axes(words: list[str]) -> dict[str, list[Any]]:
 
 
 def _values(name: str, items: list[str]) -> list[Any]:
-    if is_owned(name):
+    if name not in Hyperparameters.model_fields:
         return list(map(parse_value, items))
     if name == "hidden":
         return _networks(items)

@@ -30,8 +30,9 @@ def _parser() -> Parser:
         return own
 
     env, network = (
-        f"the {code} as module:name, if it is not where the sweep found it" for code in ("environment", "network")
+        f"the {part} as module:name, if it is not where the sweep found it" for part in ("environment", "network")
     )
+    code = "your algorithms as NAME=module:name, with commas between, if they are not where the sweep found them"
     command("status", "show how far a study is, also while it runs")
     command(
         "report",
@@ -52,6 +53,7 @@ def _parser() -> Parser:
         request=True,
         env=env,
         network=network,
+        code=code,
         **shared,
     )
     add_pin_flag(evaluate)
@@ -62,6 +64,8 @@ def _parser() -> Parser:
         target="the task, as in 1,-1,-1,1 (default: where CGPI-T and GPI-T differ most)",
         methods="default: GPI-S,GPI-T,CGPI-T",
         seed="the agent (default: 0)",
+        algorithm="its algorithm (default: the first)",
+        code=code,
         config="its configuration (default: the winner)",
         env=f"one of the study's environments; or {env}",
         network=network,

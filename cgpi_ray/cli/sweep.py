@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from cgpi_ray.cli.commandline import one_line_errors
 from cgpi_ray.cli.flags import read_flags
 from cgpi_ray.errors import UsageError, unknown
+from cgpi_ray.experiment.variants import Variant, chosen_variants
 from cgpi_ray.usercode.lookup import importing
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ _BUDGET_FIELDS = {"steps", "seeds", "tuning_steps", "tuning_seeds", "samples"}
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep:
-    """Tunes on source tasks, retrains the winner on fresh seeds, and scores its transfer to the targets.
+    """An experiment: it tunes each algorithm on source tasks, retrains the winner, and scores its transfer.
 
     The values are checked by `run` and `main`, before anything is started or written.
     """
@@ -30,8 +31,12 @@ class Sweep:
     """Names the MLflow experiment and the default folder."""
     env: "EnvLike | Sequence[EnvLike]"
     """One environment or several. Each has its own winner and its own normalisation."""
+    algorithms: Any = "usfa"
+    """What to compare: names, classes, `Variant`s or `External`s, in a list or in a dict that names them."""
     space: Mapping[str, Any] = field(default_factory=dict)
     """The values to try for each hyperparameter, as lists or Tune's spaces. The others keep their defaults.
+
+    An axis goes to each algorithm that has a setting of its name.
 
     `network.NAME` is a setting of the network. Each `env.NAME` gives another environment, and each `method.NAME`
     another method: those are all reported, never selected."""
@@ -78,7 +83,7 @@ class Sweep:
     files: Sequence[str | os.PathLike[str]] = ()
     """Data files or folders that the environment reads, for workers that have their own disks."""
     pin: Mapping[str, str] = field(default_factory=dict)
-    """Stored identities to keep whatever has been edited, by the name of an environment or a method, or "network"."""
+    """Stored identities to keep despite edits, by the name of an environment, algorithm or method, or "network"."""
 
     def run(self) -> "Study":
         """Does whatever the study folder does not hold yet, and returns the results."""
@@ -100,6 +105,8 @@ class Sweep:
                 flags.fields.setdefault("tuning_steps", None)
             if "methods" in flags.fields:
                 flags.fields["methods"] = _with_declared(flags.fields["methods"], sweep.methods)
+            if "algorithms" in flags.fields or (flags.axes and sweep.algorithms != "usfa"):
+                flags.fields["algorithms"] = _flagged(flags.fields.get("algorithms"), sweep.algorithms, flags.axes)
             if flags.pins:
                 flags.fields["pin"] = {**sweep.pin, **flags.pins}
             resized = flags.axes or _BUDGET_FIELDS & flags.fields.keys()
@@ -122,6 +129,13 @@ def _with_declared(names: str, declared: "Methods") -> dict[str, Any]:
 
     chosen = chosen_methods(names, known=chosen_methods(declared))
     return {name: method.rule or name for name, method in chosen.items()}
+
+
+def _flagged(names: str | None, declared: Any, axes: Mapping[str, Any]) -> dict[str, Variant]:
+    """The flag may name the script's own algorithms too, and `--set` replaces an axis in all of them."""
+    variants = chosen_variants(declared)
+    variants = variants if names is None else chosen_variants(names, known=variants)
+    return {name: variant.without(axes) for name, variant in variants.items()}
 
 
 def _drive(sweep: Sweep, budget_name: str, *, dry_run: bool) -> "Study | None":

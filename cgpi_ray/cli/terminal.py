@@ -13,9 +13,12 @@ from rich.text import Text
 from cgpi_ray.execution.queue import WorkQueue
 from cgpi_ray.experiment.estimate import Estimate
 from cgpi_ray.experiment.launch.config import LaunchConfig
+from cgpi_ray.report.algorithm_sections import algorithm_differences_section, algorithms_section
 from cgpi_ray.report.feature_sections import feature_sections
+from cgpi_ray.report.headline import finding
+from cgpi_ray.report.names import has_several_algorithms, listed
 from cgpi_ray.report.plan import change_line, plan_lines
-from cgpi_ray.report.sections import Section, failures, finding, ranking_section, transfer_section
+from cgpi_ray.report.sections import Section, failures, ranking_section, searches, transfer_section
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.results import Results
 
@@ -23,7 +26,7 @@ if TYPE_CHECKING:
     from cgpi_ray.execution.cluster.stalls import Stall  # loads ray
 
 _LOG_SECONDS, _POST_SECONDS, _REDRAW_SECONDS = 15.0, 5.0, 0.5
-_FAILURES_NAMED, _RANKS_SHOWN = 5, 10
+_FAILURES_NAMED, _RANKS_SHOWN, _RANKS_OF_EACH, _PAIRS_SHOWN = 5, 10, 3, 10
 
 
 def duration(seconds: float) -> str:
@@ -71,6 +74,24 @@ def _stall_line(stall: "Stall") -> str:
     )
 
 
+def _transfer(results: Results, *, brief: bool = False) -> list[Section]:
+    sections = []
+    for finalist in results.finalists:
+        if not brief or len(results.methods_of(finalist)) > 1:
+            sections.append(transfer_section(results, finalist, brief=brief))
+        sections += feature_sections(results, finalist)
+    return sections
+
+
+def _comparison(results: Results) -> list[Section]:
+    """Each algorithm's own tables in short, and then those that compare the algorithms."""
+    sections = [*_transfer(results, brief=True), algorithms_section(results)]
+    # The pairs with the first algorithm come first, and are always shown.
+    gains = algorithm_differences_section(results, pairs=max(_PAIRS_SHOWN, len(results.finalists) - 1))
+    narrow = gains.table.loc[:, ~gains.table.columns.str.startswith("P(better)")]
+    return sections + [gains._replace(table=narrow)] * bool(len(narrow))
+
+
 class Terminal:
     def __init__(self) -> None:
         # Users' names are printed, so nothing may be read as markup.
@@ -95,6 +116,8 @@ class Terminal:
             f"  Estimated time: {duration(cost.wall_seconds)} on {cost.cores} of this machine's cores "
             f"({cost.core_seconds / 3600:.3g} core-hours), and {cost.disk_bytes / 1e6:,.0f} MB of disk"
         )
+        if cost.untimed:
+            self.say(f"  That leaves out {listed(cost.untimed)}: an External is timed only by training it.")
 
     @contextmanager
     def progress(self, folder: Folder, queue: WorkQueue) -> Iterator["_Progress"]:
@@ -104,9 +127,10 @@ class Terminal:
 
     def results(self, results: Results) -> None:
         for own in map(results.on, results.envs):
-            sections = [ranking_section(own, _RANKS_SHOWN)] * (len(own.ranking) > 1)
-            for finalist in own.finalists:
-                sections += [transfer_section(own, finalist), *feature_sections(own, finalist)]
+            sections = [
+                ranking_section(part, _RANKS_OF_EACH if name else _RANKS_SHOWN, name) for name, part in searches(own)
+            ]
+            sections += _comparison(own) if has_several_algorithms(own) else _transfer(own)
             sections[-1].notes.extend([*failures(own)[:_FAILURES_NAMED], f"\n{finding(own)}"])
             self._sections(sections)
 
@@ -115,7 +139,8 @@ class Terminal:
             self.say(f"\n{section.title}")
             table = Table(box=None, header_style="bold", padding=(0, 1))
             for position, heading in enumerate(section.table.columns):
-                table.add_column(heading, justify="right" if position else "left", overflow="fold")
+                is_text = not position or heading == "configuration"
+                table.add_column(heading, justify="left" if is_text else "right", overflow="fold")
             for row in section.table.itertuples(index=False):
                 table.add_row(*map(Text, row))
             self._console.print(table)

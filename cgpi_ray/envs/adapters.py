@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 
 from cgpi_ray.errors import MisbehaviourError, UsageError, described, unknown
-from cgpi_ray.settings.arrays import finite_array
+from cgpi_ray.settings.vectors import finite_array
 
 MAX_ACTIONS = 4096
 _FEATURE_ARGUMENTS = ("obs", "action", "next_obs", "reward", "info")

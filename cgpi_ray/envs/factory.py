@@ -1,4 +1,4 @@
-"""Makes instances of a recipe, wrapped so that actions are numbers and the reward is φ."""
+"""Makes instances of an environment, wrapped so that actions are numbers and the reward is φ."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -12,10 +12,10 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import FrameStackObservation, PassiveEnvChecker, TimeLimit
 
 from cgpi_ray.envs.adapters import FeatureReward, KeptOpen, NumberedActions, action_table
-from cgpi_ray.envs.goals import Goals
 from cgpi_ray.envs.mujoco_log import redirecting_mujoco_warnings
 from cgpi_ray.envs.names import named, self_contained
 from cgpi_ray.envs.spec import SETTINGS, Env, EnvLike
+from cgpi_ray.envs.task_spaces import GoalTasks
 from cgpi_ray.errors import UsageError, require_accepted
 from cgpi_ray.settings.base import Settings
 from cgpi_ray.settings.numbers import Count
@@ -29,15 +29,15 @@ class _Limit(Settings):
 
 
 class EnvFactory:
-    """It holds no instance, so it can travel to workers."""
+    """A callable that makes instances of one environment. It holds none, so it can travel to workers."""
 
     def __init__(self, env: EnvLike) -> None:
-        recipe = Env(env)
-        self.name = recipe.env.strip() if isinstance(recipe.env, str) else ""
-        factory = named(self.name) if isinstance(recipe.env, str) else recipe.env
+        described = Env(env)
+        self.name = described.env.strip() if isinstance(described.env, str) else ""
+        factory = named(self.name) if isinstance(described.env, str) else described.env
         if isinstance(factory, Env):
-            recipe = Env(factory, **recipe.settings | recipe.arguments)
-            factory = named(recipe.env.strip()) if isinstance(recipe.env, str) else recipe.env
+            described = Env(factory, **described.settings | described.arguments)
+            factory = named(described.env.strip()) if isinstance(described.env, str) else described.env
         if not callable(factory):
             raise UsageError(f"env must be a name, a Gymnasium id or a function that makes one; got {factory!r}")
         self.label = self.name or getattr(factory, "__name__", "")
@@ -45,9 +45,9 @@ class EnvFactory:
         by_id = getattr(factory, "func", None) is gymnasium.make
         constructor = getattr(next(iter(getattr(factory, "args", ())), None), "entry_point", None) if by_id else factory
         if callable(constructor):
-            require_accepted("env", constructor, recipe.arguments, also=SETTINGS)
-        self.is_by_id = by_id and "features" not in recipe.settings
-        self._factory, self.settings, self._arguments = factory, recipe.settings, recipe.arguments
+            require_accepted("env", constructor, described.arguments, also=SETTINGS)
+        self.is_by_id = by_id and "features" not in described.settings
+        self._factory, self.settings, self._arguments = factory, described.settings, described.arguments
         self._horizon = _Limit.checked(horizon=self.settings.get("horizon")).horizon
         self._wrappers: list[Callable[[gymnasium.Env], gymnasium.Env]] = []
         self._spec: Any = None
@@ -97,7 +97,8 @@ class EnvFactory:
         spec = first.unwrapped.spec
         given = (spec.kwargs if spec else _bound_arguments(self._factory)) | self._arguments
         self.identity = {"id": spec.id if spec else type(first.unwrapped).__qualname__, "arguments": _plain(given)}
-        self.name, self.goals = self.name or self.identity["id"], Goals.of(first)
+        self.name = self.name or self.identity["id"]
+        self.goal_tasks = GoalTasks(first) if first.has_wrapper_attr("source_goals") else None
         if spec and spec.id in gymnasium.registry:
             self._spec = self_contained(gymnasium.registry[spec.id])
         self._made_of = {"its classes": [type(each) for each in (*layers_of(first), first.unwrapped)]}
@@ -116,8 +117,8 @@ class EnvFactory:
             self.identity["actions"] = format1_digest(table)
         if self._horizon and not any(isinstance(layer, TimeLimit) for layer in layers_of(first)):
             self._wrappers.append(partial(TimeLimit, max_episode_steps=self._horizon))
-        if self.goals:
-            self._wrappers.append(partial(FrameStackObservation, stack_size=self.goals.stack))
+        if self.goal_tasks:
+            self._wrappers.append(partial(FrameStackObservation, stack_size=self.goal_tasks.stack))
         return self._wrapped(first)
 
     def keep_open(self) -> None:

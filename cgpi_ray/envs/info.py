@@ -1,7 +1,7 @@
 """What the rest of the package knows about an environment, however the user named it."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
@@ -14,10 +14,10 @@ from cgpi_ray.envs.checks import probing
 from cgpi_ray.envs.checks.rewards import NoFloorError, RewardChecker, given_box, users_lowest
 from cgpi_ray.envs.checks.steps import StepChecker
 from cgpi_ray.envs.factory import EnvFactory, layers_of
-from cgpi_ray.envs.goals import Goals
 from cgpi_ray.envs.observations import Observations
 from cgpi_ray.envs.seeding import borrowed_generators
 from cgpi_ray.envs.spec import EnvLike
+from cgpi_ray.envs.task_spaces import TaskSpace, WeightTasks
 from cgpi_ray.envs.vector import BuiltIn, GymnasiumVectorEnv, ReplayedVectorEnv, VectorEnv
 from cgpi_ray.errors import MisbehaviourError, UsageError, described
 from cgpi_ray.settings.hyperparameters import Hyperparameters
@@ -25,10 +25,12 @@ from cgpi_ray.usercode.identity.format1 import format1_digest
 
 _FINGERPRINT_STEPS, _FINGERPRINT_FRAMES = 1000, 100
 _INSTANCES, _ENGINES = 160, 2
+_CHOSEN_FOR_GOALS = Hyperparameters(lr=1e-5, replay_size=65_536, batch_size=16, gamma=0.99)
+"""The paper's choice for DeepMind Lab."""
 
 
 class EnvInfo:
-    """What a first instance showed. It holds none, so it can travel to workers."""
+    """An environment's spaces, horizon and reward limits, read from one instance. It can travel to workers."""
 
     def __init__(self, env: EnvLike) -> None:
         self.make = EnvFactory(env)
@@ -48,13 +50,15 @@ class EnvInfo:
     def _read(self, probe: Any, instances: ExitStack) -> None:
         instances.callback(probe.close)
         core, layers = probe.unwrapped, list(layers_of(probe))
-        self.name, self.goals, self._settings = self.make.name, self.make.goals, self.make.settings
+        self.name, self._settings = self.make.name, self.make.settings
+        self.gives_features = self.make.goal_tasks is None
+        """Whether its reward is φ. Otherwise its tasks are goals."""
         self.actions = int(probe.action_space.n)
-        self.observations = Observations(probe.observation_space, as_given=bool(self.goals))
+        self.observations = Observations(probe.observation_space, as_given=not self.gives_features)
         self.checker = StepChecker(self.name, self.observations)
         limits = [layer._max_episode_steps for layer in layers if isinstance(layer, TimeLimit)]
         self.horizon: int | None = min(limits, default=None)
-        # A user's subclass or wrapper may change what a step does, which a native batch would miss.
+        # A user's subclass or wrapper may change what a step does, which native vector stepping would miss.
         self._native = (
             isinstance(core, BuiltIn)
             and type(core).__module__.startswith("cgpi_ray.")
@@ -64,11 +68,17 @@ class EnvInfo:
         packaged = all(type(each).__module__.startswith(("cgpi_ray.", "gymnasium.")) for each in (core, *layers))
         self.is_ours = packaged and self.make.is_by_id
         """Whether it needs none of the user's code."""
-        if self.goals:
-            self.d, self.defaults, self.instances = self.goals.sources.shape[1], Goals.CHOSEN, _ENGINES
-            return
-        self.defaults = core.chosen if isinstance(core, BuiltIn) else Hyperparameters()
+        self.instances = _INSTANCES if self.gives_features else _ENGINES
+        """How many episodes may be played side by side."""
+        self.feature_box: Box | None = None
+        """The limits on φ, where they are known."""
+        self.tasks: TaskSpace = self.make.goal_tasks or self._read_features(probe, instances)
+        self.d = self.tasks.d
+        usual = Hyperparameters() if self.gives_features else _CHOSEN_FOR_GOALS
+        self.defaults = core.chosen if isinstance(core, BuiltIn) else usual
+        """The paper's hyperparameters for it."""
 
+    def _read_features(self, probe: Any, instances: ExitStack) -> WeightTasks:
         self.checker.reset(probe, 0)
         phi = self.checker.step(probe, 0)[1]
         if phi.ndim != 1 or not phi.size:
@@ -76,43 +86,50 @@ class EnvInfo:
                 f"env {self.name} must give the feature vector φ as its reward, and gave {phi.tolist()}: "
                 "supply φ with cgpi_ray.Env(env, features=lambda next_obs, reward: [...])"
             )
-        self.d, self._box, self.instances = len(phi), None, _INSTANCES
-        """How many episodes may be played side by side."""
         if not self.is_ours:
             other = instances.enter_context(self.make())
-            if is_single := other.unwrapped is core:
+            if is_single := other.unwrapped is probe.unwrapped:
                 instances.pop_all()
                 self.make.keep_open()
             if is_single or probing.share_state(self.checker, probe, other):
                 self.instances = 1
         if "reward_bounds" in self._settings:
-            self._box = given_box(self._settings["reward_bounds"], self.d)
+            self.feature_box = given_box(self._settings["reward_bounds"], len(phi))
         elif probe.has_wrapper_attr("reward_space") and "features" not in self._settings:
             box = probe.get_wrapper_attr("reward_space")
-            self._box = box if isinstance(box, Box) and box.shape == (self.d,) else None
+            self.feature_box = box if isinstance(box, Box) and box.shape == phi.shape else None
+        return WeightTasks(len(phi))
+
+    def action_number(self, action: Any) -> int | None:
+        """An action of the user's as an int, whether it is a tensor or a NumPy number. None if it is no action."""
+        with suppress(TypeError, ValueError, RuntimeError):
+            (number,) = np.ravel(action.cpu() if hasattr(action, "cpu") else action).tolist()
+            if number in range(self.actions):
+                return int(number)
+        return None
 
     def _built_in(self) -> BuiltIn:
         core = self.make().unwrapped
         assert isinstance(core, BuiltIn)
         return core
 
-    def batch(self) -> VectorEnv:
+    def vector_env(self) -> VectorEnv:
         if self._native:
-            return self._built_in().batch()
+            return self._built_in().vector_env()
         return (ReplayedVectorEnv if self.is_doubted else GymnasiumVectorEnv)(self.make, self.checker)
 
     @property
     def is_doubted(self) -> bool:
         """Whether it is the user's, and its episodes can be played again to check it."""
-        return not self.is_ours and (not self.goals or self.goals.exact)
+        return not self.is_ours and self.tasks.exact
 
     def lowest_rewards(self, sources: np.ndarray) -> np.ndarray:
         """r_min (sources,): the lowest reward that one step can give on each source."""
-        if self.goals:
+        if not self.gives_features:
             return np.zeros(len(sources))
         if self._has_own_floors:
             return self._built_in().lowest_rewards(sources)
-        return users_lowest(self.name, self._box, self._settings.get("lowest_rewards"), sources)
+        return users_lowest(self.name, self.feature_box, self._settings.get("lowest_rewards"), sources)
 
     def known_lowest_rewards(self, sources: np.ndarray) -> np.ndarray | None:
         try:
@@ -120,9 +137,10 @@ class EnvInfo:
         except NoFloorError:
             return None
 
-    def watch(self, sources: np.ndarray, lowest_rewards: np.ndarray | None) -> RewardChecker | None:
+    def reward_checker(self, sources: np.ndarray, lowest_rewards: np.ndarray | None) -> RewardChecker | None:
         """None where there is nothing to doubt. A learned reward below its floor is counted in training instead."""
-        return None if self.goals or self._has_own_floors else RewardChecker(self.name, sources, lowest_rewards)
+        doubted = self.gives_features and not self._has_own_floors
+        return RewardChecker(self.name, sources, lowest_rewards) if doubted else None
 
     def require_ending(self) -> None:
         if not self.horizon:
@@ -131,9 +149,9 @@ class EnvInfo:
                     raise self.endless()
 
     def require_floors_hold(self, sources: np.ndarray) -> None:
-        """On a short random rollout. Training and evaluation go on watching."""
-        if watch := self.watch(sources, self.lowest_rewards(sources)):
-            watch(np.zeros(0), self._two_rollouts[0].rewards)
+        """On a short random rollout. Training and evaluation go on checking."""
+        if check := self.reward_checker(sources, self.lowest_rewards(sources)):
+            check(np.zeros(0), self._two_rollouts[0].rewards)
 
     def endless(self) -> UsageError:
         return MisbehaviourError(
@@ -162,7 +180,7 @@ class EnvInfo:
     def episode_digest(self, task: list[float], actions: list[int]) -> str:
         """A hash of what it returns for these actions, from the reset that evaluation's first episode has."""
         with self._probe() as env:
-            return probing.episode_digest(self.checker, env, 0, np.array(task) if self.goals else None, actions)
+            return probing.episode_digest(self.checker, env, 0, self.tasks.goals(np.array(task)), actions)
 
     @cached_property
     def _two_rollouts(self) -> list[probing.Rollout]:
@@ -170,7 +188,7 @@ class EnvInfo:
         return self._rollouts(2)
 
     def _rollouts(self, count: int) -> list[probing.Rollout]:
-        steps = _FINGERPRINT_FRAMES * self.goals.exact if self.goals else _FINGERPRINT_STEPS
+        steps = _FINGERPRINT_STEPS if self.gives_features else _FINGERPRINT_FRAMES * self.tasks.exact
         with self._probe() as env:
             return [probing.rollout(self.checker, env, steps) for _ in range(count)]
 

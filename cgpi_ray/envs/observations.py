@@ -50,6 +50,19 @@ class Observations:
             raise ValueError(f"its parts hold {sizes} numbers in place of {self._part_sizes}")
         return np.concatenate(parts, dtype=np.float32)
 
+    def original(self, array: np.ndarray) -> Any:
+        """The inverse of `array`: an observation in the types of the environment's own space."""
+        return _rebuilt(self.space, iter(np.split(array.ravel(), np.cumsum(self._part_sizes))))
+
+
+def _rebuilt(space: Space, parts: Iterator[np.ndarray]) -> Any:
+    if isinstance(space, Dict):
+        return {key: _rebuilt(space[key], parts) for key in sorted(space.keys())}
+    if isinstance(space, Tuple):
+        return tuple(_rebuilt(part, parts) for part in space.spaces)
+    values = next(parts).astype(space.dtype).reshape(space.shape or ())
+    return int(values) if isinstance(space, Discrete) else values
+
 
 def encode(encoding: Encoding, obs: Any) -> Any:
     """(N, ...) to (N, inputs), for arrays and tensors alike."""

@@ -17,12 +17,17 @@ def _torch_generator() -> Any:
     return getattr(sys.modules.get("torch"), "default_generator", None)
 
 
-def seeded_reset(env: gymnasium.Env, seed: int, goal: np.ndarray | None = None) -> Any:
-    """What `env.reset` returns. Call it inside `borrowed_generators`."""
+def seed_globals(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002
     if generator := _torch_generator():
         generator.manual_seed(seed)
+
+
+def seeded_reset(env: gymnasium.Env, seed: int, goal: np.ndarray | None = None) -> Any:
+    """What `env.reset` returns. Call it inside `borrowed_generators`."""
+    generator = _torch_generator()
+    seed_globals(seed)
     result = env.reset(seed=seed) if goal is None else env.reset(seed=seed, options={"goal": goal})
     return result if generator is _torch_generator() else seeded_reset(env, seed, goal)  # this reset loaded torch
 

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from cgpi_ray.envs.goals import Goals
 from cgpi_ray.errors import UsageError, unknown
-from cgpi_ray.settings.arrays import finite_array, require_nonzero
+from cgpi_ray.settings.vectors import finite_array, require_nonzero
 
 Tasks = str | Any
 """A name from `NAMES`, vectors typed as "1,-1;0,1", or anything that NumPy reads as an array."""
@@ -17,28 +16,19 @@ MAX_SOURCES = 256
 MAX_TARGETS = 4096
 
 
-def source_tasks(tasks: Tasks | None, d: int, goals: Goals | None = None) -> np.ndarray:
-    if goals:
-        return _goal_set("sources", tasks, goals.sources, MAX_SOURCES)
-    sources = _task_set("sources", "one-hot" if tasks is None else tasks, d, MAX_SOURCES)
+def source_tasks(tasks: Tasks | None, d: int) -> np.ndarray:
+    sources = task_set("sources", "one-hot" if tasks is None else tasks, d, MAX_SOURCES)
     require_nonzero(sources)
     return sources
 
 
-def target_tasks(tasks: Tasks | None, d: int, goals: Goals | None = None) -> np.ndarray:
-    """Distinct targets in the order given: a repeated one would count twice in every statistic."""
-    if goals:
-        targets = _goal_set("targets", tasks, goals.targets, MAX_TARGETS)
-    else:
-        targets = _task_set("targets", "cube" if tasks is None else tasks, d, MAX_TARGETS)
+def target_tasks(tasks: Tasks | None, d: int) -> np.ndarray:
+    return distinct(task_set("targets", "cube" if tasks is None else tasks, d, MAX_TARGETS))
+
+
+def distinct(targets: np.ndarray) -> np.ndarray:
+    """Each target once, in the order given. A repeated one would count twice in every statistic."""
     return targets[np.sort(np.unique(targets, axis=0, return_index=True)[1])]
-
-
-def _goal_set(argument: str, tasks: Tasks | None, own: np.ndarray, limit: int) -> np.ndarray:
-    chosen = _task_set(argument, own if tasks is None else tasks, own.shape[1], limit)
-    if np.abs(chosen).max() > 1:
-        raise UsageError(f"{argument} are goals here, with coordinates from -1 to 1; got {np.abs(chosen).max():g}")
-    return chosen
 
 
 def is_harsh(targets: np.ndarray) -> np.ndarray:
@@ -50,7 +40,7 @@ def task_columns(d: int) -> list[str]:
     return [f"w{index}" for index in range(d)]
 
 
-def _task_set(argument: str, tasks: Tasks, d: int, limit: int) -> np.ndarray:
+def task_set(argument: str, tasks: Tasks, d: int, limit: int) -> np.ndarray:
     if isinstance(tasks, str) and not re.search(r"[a-df-zA-DF-Z]", tasks):
         rows = re.split(r";|[\])]\s*,?\s*[\[(]", tasks.replace("−", "-"))
         tasks = [numbers for row in rows if (numbers := re.findall(r"[^\s,\[\]()]+", row))]

@@ -13,7 +13,7 @@ from cgpi_ray.settings.hyperparameters import Hyperparameters
 
 
 class VectorEnv:
-    """The arrays that a batch returns are valid until its next call."""
+    """Several episodes of one environment, stepped together. The arrays that it returns last until its next call."""
 
     goals: np.ndarray | None = None
     """For an environment whose tasks are goals, those (N, ...) of the next reset."""
@@ -35,12 +35,12 @@ class VectorEnv:
 
 
 class BuiltIn(gymnasium.Env[np.ndarray, Any]):
-    """One of the paper's environments. They never terminate, and they step in batches natively."""
+    """One of the paper's environments. They never terminate, and they step many episodes at once natively."""
 
     chosen: Hyperparameters
     reward_space: gymnasium.spaces.Box
 
-    def batch(self) -> VectorEnv:
+    def vector_env(self) -> VectorEnv:
         raise NotImplementedError
 
     def lowest_rewards(self, sources: np.ndarray) -> np.ndarray:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from cgpi_ray.algorithms.base import POLICY
 from cgpi_ray.errors import UsageError, unknown
-from cgpi_ray.evaluation.methods import METHODS, PAPER_METHODS, RANDOM, REFERENCES, Method
+from cgpi_ray.evaluation.methods import BUILT_IN_METHODS, METHODS, PAPER_METHODS, RANDOM, REFERENCES, Method
 from cgpi_ray.paths import metric_name
 from cgpi_ray.settings.space import Space, grid, label
 from cgpi_ray.usercode.lookup import find
@@ -14,8 +15,7 @@ from cgpi_ray.usercode.lookup import find
 Methods = str | Callable[..., Any] | Iterable[str | Callable[..., Any]] | Mapping[str, str | Callable[..., Any]]
 """Built-in names, functions or their `module:name`. In a mapping, the keys name the functions."""
 
-_BUILT_IN = METHODS | REFERENCES
-_SPELLING = {name.lower(): name for name in _BUILT_IN}
+_SPELLING = {name.lower(): name for name in BUILT_IN_METHODS}
 _MAX_NAME, _MAX_METHODS = 80, 64
 
 
@@ -51,7 +51,7 @@ class Rule(partial):
 
 def added_methods(chosen: Mapping[str, Method]) -> dict[str, Method]:
     """Those to report beside the six, which are always played because they set the scale. The order is fixed."""
-    order = [*METHODS, *sorted(chosen.keys() - _BUILT_IN.keys()), *REFERENCES]
+    order = [*METHODS, POLICY, *sorted(chosen.keys() - BUILT_IN_METHODS.keys()), *REFERENCES]
     return {name: chosen[name] for name in order if name in chosen and name not in PAPER_METHODS}
 
 
@@ -63,9 +63,25 @@ def chosen_references(given: str | Iterable[str]) -> dict[str, Method]:
     return {name: REFERENCES[name] for name in names}
 
 
-def playable(given: Methods | None, known: Mapping[str, Method] | None = None) -> dict[str, Method]:
-    """For one agent on its own. The default is the six."""
-    table = chosen_methods(PAPER_METHODS if given is None else given, known=known)
+def standard_methods(own_method: str) -> tuple[str, ...]:
+    """Those that every agent of an algorithm plays, and that set the scale."""
+    return (POLICY,) if own_method == POLICY else PAPER_METHODS
+
+
+def applies(name: str, own_method: str) -> bool:
+    """Whether an algorithm's agents can play this method. Most need ψ."""
+    return name == RANDOM or (name == POLICY) == (own_method == POLICY)
+
+
+def playable(
+    given: Methods | None, known: Mapping[str, Method] | None = None, own_method: str = "GPI-T"
+) -> dict[str, Method]:
+    """For one agent on its own. The default is its standard methods."""
+    table = chosen_methods(standard_methods(own_method) if given is None else given, known=known)
+    for name in table:
+        if not applies(name, own_method):
+            has = "gives no ψ, so its method is 'policy'" if own_method == POLICY else "acts through ψ, as by GPI-T"
+            raise UsageError(f"this agent cannot play {name}: it {has}")
     if not table:
         raise UsageError(f"methods is empty; choose from {', '.join(METHODS)}")
     if table.keys() & REFERENCES.keys() - {RANDOM}:
@@ -86,7 +102,7 @@ def _named(given: Methods, known: Mapping[str, Method]) -> Iterator[tuple[str, M
         elif isinstance(item, str) and ":" not in item:
             if (built_in := _SPELLING.get(item.strip().lower())) is None:
                 raise unknown("method", item, [*METHODS, RANDOM, *known, "module:function"])
-            yield built_in, _BUILT_IN[built_in]
+            yield built_in, BUILT_IN_METHODS[built_in]
         else:
             rule = find(item, "method") if isinstance(item, str) else item
             if not callable(rule):

@@ -8,7 +8,7 @@ from typing import Protocol
 from cgpi_ray.execution.cluster.capacity import Capacity
 from cgpi_ray.execution.crashes import Crash
 from cgpi_ray.execution.queue import WorkItem, WorkQueue
-from cgpi_ray.execution.work import Job, TrainResult
+from cgpi_ray.execution.work.jobs import Job, TrainResult
 
 _CORES_PER_EVALUATOR = 4
 _REPORTS_A_SECOND = 20

@@ -9,7 +9,8 @@ from ray.exceptions import RayError
 from cgpi_ray.execution.cluster.stalls import showing_life
 from cgpi_ray.execution.crashes import Crash
 from cgpi_ray.execution.queue import WorkItem, WorkQueue
-from cgpi_ray.execution.work import EvaluationJob, EvaluationResult, play_targets
+from cgpi_ray.execution.work.evaluation import play_targets
+from cgpi_ray.execution.work.jobs import EvaluationJob, EvaluationResult
 from cgpi_ray.experiment.launch.bundle import CodeBundle
 
 

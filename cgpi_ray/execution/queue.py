@@ -3,12 +3,12 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
-from cgpi_ray.algorithms.learner import DivergedError
-from cgpi_ray.errors import MisbehaviourError, SweepError
+from cgpi_ray.errors import DivergedError, MisbehaviourError, SweepError
 from cgpi_ray.execution.crashes import Crash, Fault
-from cgpi_ray.execution.episodes import witness_tasks
-from cgpi_ray.execution.work import EvaluationJob, EvaluationResult, Job, TrainResult
+from cgpi_ray.execution.work.episodes import witness_tasks
+from cgpi_ray.execution.work.jobs import EvaluationJob, EvaluationResult, Job, TrainResult
 from cgpi_ray.experiment.identities import Identities
 from cgpi_ray.experiment.search.search import Search
 from cgpi_ray.experiment.stages import Stage, work_in
@@ -16,7 +16,8 @@ from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.provenance import record_provenance
 from cgpi_ray.study.request import Evaluation, Place, Request, Trial
 from cgpi_ray.study.results import Outcome
-from cgpi_ray.study.runs import RunFiles
+from cgpi_ray.study.runs.files import RunFiles
+from cgpi_ray.study.runs.policies import PolicyCache
 
 ATTEMPTS = 3
 """Crashes in a row, with no checkpoint between them, after which this command gives up on an agent."""
@@ -54,10 +55,13 @@ class Tally:
 
 
 class WorkQueue:
-    """Building one only reads the folder. To do its work, it needs the `identities` that the request is filed under."""
+    """A request's missing work. Building one only reads the folder.
+
+    To do the work, it needs the `identities` that the request is filed under.
+    """
 
     def __init__(self, folder: Folder, request: Request, identities: Identities | None = None) -> None:
-        self._folder, self._request, self._identities = folder, request, identities or Identities(folder)
+        self._folder, self._request, self._given_identities = folder, request, identities
         self.to_train: deque[WorkItem] = deque()
         self.to_evaluate: deque[WorkItem] = deque()
         self.tally = Tally()
@@ -68,8 +72,15 @@ class WorkQueue:
         self._untrained: dict[Search, dict[WorkItem, int]] = {search: {} for search in self.searches}
         """With the number of evaluations that will follow each."""
         self._unevaluated: set[WorkItem] = set()
-        for search in self.searches:
+        self._sharing: dict[str, deque[WorkItem]] = {}
+        """By the key of each run that is being trained, the other arms' items that wait for the same run."""
+        # A run can go on from a fork but not back to one, so those that fork come first.
+        for search in sorted(self.searches, key=lambda search: not search.arm.forks):
             self._advance(search)
+
+    @cached_property
+    def _identities(self) -> Identities:
+        return self._given_identities or Identities(self._folder)
 
     @property
     def training_is_over(self) -> bool:
@@ -99,21 +110,36 @@ class WorkQueue:
                 return
             # In key order, cheap and costly configurations are mixed, so the time left is soon right.
             for trial in sorted(trials, key=lambda trial: trial.run.key):
-                item = WorkItem(trial, stage, search, RunFiles(self._folder, trial.run))
-                if (needed := self._first_step_needed(item)) is None:
-                    self._trained(item)
-                elif self._request.stored_only:
-                    search.failures[trial.place] = "its training is not stored"
-                else:
-                    item.step = max(item.files.checkpoint_step(needed), stage.start)
-                    self._untrained[search][item] = len(item.missing_evaluations())
-                    self.to_train.append(item)
+                self._admit(WorkItem(trial, stage, search, RunFiles(self._folder, trial.run)))
+
+    def _admit(self, item: WorkItem) -> None:
+        trial, untrained = item.trial, self._untrained[item.search]
+        untrained.pop(item, None)
+        if (needed := self._first_step_needed(item)) is None:
+            self._trained(item)
+            return
+        has_policy = trial.run.is_external and self._policy(item).exists()
+        if self._request.stored_only and not has_policy:
+            item.search.failures[trial.place] = "its training is not stored"
+            return
+        item.step = trial.steps if has_policy else max(item.files.checkpoint_step(needed), item.stage.start)
+        untrained[item] = len(item.missing_evaluations())
+        if trial.run.key in self._sharing:
+            self._sharing[trial.run.key].append(item)
+        else:
+            self._sharing[trial.run.key] = deque()
+            self.to_train.append(item)
+
+    def _policy(self, item: WorkItem) -> PolicyCache:
+        return PolicyCache(self._folder, item.trial.run, item.trial.steps)
 
     def _first_step_needed(self, item: WorkItem) -> int | None:
         """The earliest step at which something is missing from the folder."""
         files, steps = item.files, item.trial.steps
         if files.diverged(steps):
             return None
+        if item.trial.run.is_external:  # its trial also plays the targets
+            return steps if item.missing_evaluations() or files.first_unmeasured(steps) else None
         wanted = [step for each in item.missing_evaluations() for step in each.weight_steps(item.trial.run)]
         wanted += item.trial.run.late_steps(steps) if item.trial.role == "reported" else []
         missing = [step for step in wanted if not files.has_weights(step)]
@@ -131,12 +157,16 @@ class WorkQueue:
 
     def job(self, item: WorkItem, checkpoint_seconds: float) -> Job:
         trial, arm = item.trial, item.trial.arm
-        item.step, checkpoint = item.files.checkpoint(self._first_step_needed(item) or trial.steps)
+        if not trial.run.is_external:
+            item.step, checkpoint = item.files.checkpoint(self._first_step_needed(item) or trial.steps)
+        else:
+            checkpoint = None if item.files.first_unmeasured(trial.steps) else self._policy(item).read()
         # Episodes come from ever longer training, and from the reported agents, which are the best.
         witness_from = 2 * self._identities.episode_steps(arm.name)
         return Job(
             str(trial),
             arm.name,
+            arm.algorithm.name,
             trial.run,
             trial.steps,
             checkpoint,
@@ -145,6 +175,7 @@ class WorkQueue:
             item.files.chunk_folder,
             witness_tasks(arm.sources, arm.targets),
             min(witness_from, trial.steps) if trial.role == "reported" else witness_from,
+            [self._evaluation_job(item, each) for each in item.missing_evaluations() if trial.run.is_external],
         )
 
     def receive(self, item: WorkItem, result: TrainResult) -> None:
@@ -160,11 +191,16 @@ class WorkQueue:
             item.files.add_weights(step, weights)
         for name, chunk in result.chunks.items():
             item.files.add_chunk(name, chunk)
+        if result.checkpoint and item.trial.run.is_external:
+            self._policy(item).write(result.checkpoint)
+        for key, returns in result.returns.items():
+            item.files.add_returns(result.step, key, returns, self._origin(result.software))
+            self.tally.evaluations += 1
         if result.curve:
             item.files.add_to_curve(result.curve, self._origin(result.software))
         if result.diverged:
             item.files.mark_diverged(result.diverged)
-        if result.checkpoint:
+        if result.checkpoint and not item.trial.run.is_external:
             forks = item.stage.shared and result.last
             (item.files.add_fork if forks else item.files.add_checkpoint)(result.step, result.checkpoint)
             item.crashes = 0
@@ -184,7 +220,11 @@ class WorkQueue:
 
     def _leave_training(self, item: WorkItem) -> None:
         del self._untrained[item.search][item]
-        self._advance(item.search)
+        waiting = self._sharing.pop(item.trial.run.key)
+        for other in waiting:
+            self._admit(other)
+        for search in dict.fromkeys(each.search for each in (item, *waiting)):
+            self._advance(search)
 
     def _gives_up(self, item: WorkItem, crash: Crash, waiting: deque[WorkItem], failures: dict[Place, str]) -> bool:
         if crash.fault is Fault.MISUSE:
@@ -207,15 +247,20 @@ class WorkQueue:
 
     def evaluation_job(self, item: WorkItem) -> EvaluationJob:
         assert item.evaluation
-        trial, wanted = item.trial, item.evaluation
+        return self._evaluation_job(item, item.evaluation)
+
+    def _evaluation_job(self, item: WorkItem, wanted: Evaluation) -> EvaluationJob:
+        trial = item.trial
         return EvaluationJob(
             str(trial),
             trial.arm.name,
+            trial.arm.algorithm.name,
+            wanted.key,
             trial.run,
             [item.files.weights(step) for step in wanted.weight_steps(trial.run)],
             wanted.methods,
             trial.lowest_rewards,
-            trial.arm.targets if trial.task is None else trial.run.sources,
+            trial.targets,
             wanted.episodes,
         )
 

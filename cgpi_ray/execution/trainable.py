@@ -7,7 +7,9 @@ from ray import tune
 
 from cgpi_ray.execution.cluster.stalls import showing_life
 from cgpi_ray.execution.crashes import Crash
-from cgpi_ray.execution.work import Trainer, TrainResult
+from cgpi_ray.execution.work.external import ExternalTrainer
+from cgpi_ray.execution.work.jobs import TrainResult
+from cgpi_ray.execution.work.trainer import Trainer, trainer_for
 from cgpi_ray.experiment.launch.bundle import CodeBundle
 
 
@@ -18,7 +20,7 @@ class AgentTrainable(tune.Trainable):
         """Fetches the code bundle. It is not part of the config, which Tune copies into every result."""
         assert bundle
         self._bundle: CodeBundle = ray.get(bundle[0])
-        self._trainer: Trainer | None = None
+        self._trainer: Trainer | ExternalTrainer | None = None
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()
@@ -30,7 +32,7 @@ class AgentTrainable(tune.Trainable):
             with showing_life(f"the training of {job.label}"):
                 if not self._trainer:
                     self._bundle.install()
-                    self._trainer = Trainer(job, self._bundle, gpu=bool(ray.get_gpu_ids()))
+                    self._trainer = trainer_for(job, self._bundle, gpu=bool(ray.get_gpu_ids()))
                 result = self._trainer.advance()
         except Exception as error:  # the process is sound, and a new one would take seconds to start
             result = TrainResult(crash=Crash.of(error), last=True)
@@ -38,5 +40,5 @@ class AgentTrainable(tune.Trainable):
 
     def cleanup(self) -> None:
         if self._trainer:
-            self._trainer.learner.close()
+            self._trainer.close()
         self._trainer = None

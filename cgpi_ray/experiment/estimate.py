@@ -4,27 +4,29 @@ import math
 import time
 from collections.abc import Callable, Iterable
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import psutil
 
-from cgpi_ray.algorithms.learner import Learner
-from cgpi_ray.algorithms.networks.choice import configured
-from cgpi_ray.evaluation.choice import playable
-from cgpi_ray.evaluation.methods import PAPER_METHODS
-from cgpi_ray.evaluation.predictors import predictor_of
+from cgpi_ray.algorithms.training.learner import Learner
+from cgpi_ray.arrays import under
+from cgpi_ray.evaluation.choice import playable, standard_methods
 from cgpi_ray.evaluation.rollouts import Evaluator
 from cgpi_ray.experiment.launch.bundle import UserCode
 from cgpi_ray.experiment.launch.config import LaunchConfig
 from cgpi_ray.experiment.stages import Stage, stages, work_in
 from cgpi_ray.settings.budget import Budget
+from cgpi_ray.settings.hyperparameters import Hyperparameters
 from cgpi_ray.settings.schedule import curve_steps, keeps_weights
-from cgpi_ray.settings.space import grid, is_owned, label, landmarks
-from cgpi_ray.study.chunks import sealed
+from cgpi_ray.settings.space import Configuration, grid, is_owned, landmarks
+from cgpi_ray.study.arm import Arm
 from cgpi_ray.study.files import pack
-from cgpi_ray.study.request import Arm
+from cgpi_ray.study.request import Request, Trial
+from cgpi_ray.study.runs.chunks import sealed
+from cgpi_ray.study.runs.run import is_external
 
 _WARM_STEPS, _TIMED_STEPS, _TIMED_ENV_STEPS, _SHAPES = 256, 1024, 12_000, 12
 _TORCH_SLOWNESS = 8
@@ -41,6 +43,8 @@ class Estimate(NamedTuple):
     wall_seconds: float
     cores: int
     disk_bytes: float
+    untimed: list[str]
+    """The Externals, which cannot be timed without training them."""
 
 
 class _Unit(NamedTuple):
@@ -55,18 +59,30 @@ def estimate(launch: LaunchConfig, work_left: Iterable[tuple[Arm, int, int]]) ->
     """`work_left` holds training steps and evaluations."""
     start_seconds = time.process_time()
     request, seconds, busy, disk = launch.request, 0.0, 0.0, 0.0
+    untimed: list[str] = []
     cores = launch.machines.cpus or psutil.cpu_count() or 1
     for arm, steps, evaluations in work_left:
         if not steps + evaluations:
             continue
+        if is_external(arm.algorithm.kind):
+            untimed.append(arm.algorithm.name)
+            continue
         plan = stages(request, arm)
-        unit, left = _mean_unit(launch.bundle.open(arm.name), arm, request.budget), steps / work_in(plan)[0]
-        played = evaluations * _mean_size(plan, request.budget, len(arm.targets))
+        unit, left = _mean_unit(launch.bundle.originals[arm.name], request, arm), steps / work_in(plan)[0]
+        played = evaluations * _mean_size(plan, request.budget, arm)
         seconds += played * unit.evaluation_seconds
-        disk += played * len(PAPER_METHODS) * len(arm.targets) * request.budget.episodes * _BYTES_AN_EPISODE
+        disk += (
+            played
+            * len(standard_methods(arm.algorithm.method))
+            * len(arm.targets)
+            * request.budget.episodes
+            * _BYTES_AN_EPISODE
+        )
         longest = 0.0
         for stage in plan:
-            forked = 0 if not stage.start or not arm.is_constrained else 0.5 if stage.role == "reported" else 1
+            forked = (
+                0 if not stage.start or not arm.forks else 0.5 if stage.role == "reported" and arm.reports_twin else 1
+            )
             agent = (
                 left
                 * (stage.stop - stage.start)
@@ -79,18 +95,18 @@ def estimate(launch: LaunchConfig, work_left: Iterable[tuple[Arm, int, int]]) ->
             disk += left * stage.agents * (kept * unit.weights_bytes + checkpoints * unit.checkpoint_bytes)
         busy = max(busy, longest)  # an agent trains on one core, however many there are
     wall = max(busy, seconds / cores / _BUSY_SHARE) + _OVERHEAD_IN_STARTS * start_seconds * bool(seconds)
-    return Estimate(seconds, wall, cores, disk)
+    return Estimate(seconds, wall, cores, disk, list(dict.fromkeys(untimed)))
 
 
-def _mean_size(plan: list[Stage], budget: Budget, targets: int) -> float:
-    """Of the plan's evaluations, where 1 is all episodes under the six methods."""
+def _mean_size(plan: list[Stage], budget: Budget, arm: Arm) -> float:
+    """Of the plan's evaluations, where 1 is all episodes under the standard methods."""
     sizes = [
-        (each.episodes * len(each.methods) / (targets if stage.role == "specialist" else 1), stage.agents)
+        (each.episodes * len(each.methods) / (len(arm.targets) if stage.role == "specialist" else 1), stage.agents)
         for stage in plan
         for each in stage.evaluations
     ]
     return float(np.average([size for size, _ in sizes], weights=[agents for _, agents in sizes])) / (
-        budget.episodes * len(PAPER_METHODS)
+        budget.episodes * len(standard_methods(arm.algorithm.method))
     )
 
 
@@ -100,25 +116,27 @@ def _seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def _mean_unit(user_code: UserCode, arm: Arm, budget: Budget) -> _Unit:
+def _mean_unit(code: UserCode, request: Request, arm: Arm) -> _Unit:
     costly = {name: axis for name, axis in arm.space.items() if name in _COSTLY or is_owned(name)}
     # One value of each other axis stands for all.
     shapes = grid({name: costly.get(name, values[-1:]) for name, values in landmarks(arm.space).items()})
-    sample = shapes[:: math.ceil(len(shapes) / _SHAPES)]
-    return _Unit(*np.mean([_measure(user_code, arm, budget, label(values)) for values in sample], axis=0))
+    configs = map(Configuration.of, shapes[:: math.ceil(len(shapes) / _SHAPES)])
+    trials = (request.trial(arm, config, "reported", 0, request.budget.steps) for config in configs)
+    return _Unit(*np.mean([_measure(code, trial, request.budget) for trial in trials], axis=0))
 
 
-def _measure(user_code: UserCode, arm: Arm, budget: Budget, config: str) -> _Unit:
-    sources, targets, lowest = map(np.array, (arm.sources, arm.targets, arm.lowest_rewards))
-    env, (settings, kind) = user_code.env, arm.trained(config)
-    network = configured(kind, user_code.network, settings)
+def _measure(code: UserCode, trial: Trial, budget: Budget) -> _Unit:
+    arm, env, spec = trial.arm, code.env, code.agent_spec(trial.arm.algorithm.name, trial.run)
+    targets, lowest = np.array(arm.targets), np.array(arm.lowest_rewards)
+    is_compiled = spec.algorithm.is_papers() and not spec.network
     warm, timed, played = (
-        count // (_TORCH_SLOWNESS if network else 1) for count in (_WARM_STEPS, _TIMED_STEPS, _TIMED_ENV_STEPS)
+        count // (1 if is_compiled else _TORCH_SLOWNESS) for count in (_WARM_STEPS, _TIMED_STEPS, _TIMED_ENV_STEPS)
     )
     # A short warm-up, and a learning rate that cannot diverge, leave the cost of a step as it is.
-    replay_size = min(settings.replay_size, warm // 2)
-    quick = settings.changed({"replay_size": replay_size, "learning_starts": None, "lr": min(settings.lr, 1e-4)})
-    learner = Learner(env, sources, quick, seed=0, fork=warm + timed, lowest_rewards=lowest, network=network)
+    quick = spec.settings.starting_by(warm // 2)
+    if isinstance(quick, Hyperparameters):
+        quick = quick.changed({"lr": min(quick.lr, 1e-4), "target_period": spec.settings.target_period})
+    learner = Learner(env, replace(spec, settings=quick), seed=0, fork=warm + timed, lowest_rewards=lowest)
     with closing(learner):
 
         def step_seconds() -> float:
@@ -126,16 +144,18 @@ def _measure(user_code: UserCode, arm: Arm, budget: Budget, config: str) -> _Uni
             return _seconds(partial(learner.train_until, learner.steps + timed)) / timed
 
         plain = step_seconds()
-        constrained = step_seconds() if settings.constraint else plain
-        weights, checkpoint = learner.weights(), len(pack(learner.state()))
-        stored = learner.replay.state(learner.steps)
-    evaluator, six = Evaluator(predictor_of(weights, network), env, sources, lowest, settings.gamma), playable(None)
-    evaluator.returns(playable("CGPI-T"), targets[:1], 1)
+        constrained = step_seconds() if trial.run.fork else plain
+        weights, state = learner.weights(), learner.state()
+    evaluator, own = Evaluator.of(spec, [weights], env, lowest, 0), arm.algorithm.method
+    evaluator.returns(evaluator.method_or_policy("CGPI-T"), targets[:1], 1)
     curve = _seconds(evaluator.source_returns) * len(curve_steps(budget.steps)) / budget.steps
-    every = len(targets) * budget.episodes
+    every, standard = len(targets) * budget.episodes, playable(None, own_method=own)
     episodes = min(every, max(8, played // (env.horizon or 100)))
-    evaluation = _seconds(partial(evaluator.returns, six, targets[:1], episodes)) * every / episodes
-    # Frames go into compressed chunks, which both checkpoints share.
-    each = len(sealed(stored)) / learner.steps / 2 if env.goals else len(pack(stored)) / quick.replay_size
-    replay = each * (min(settings.replay_size, budget.steps) - quick.replay_size)
-    return _Unit(plain + curve, constrained + curve, evaluation, len(pack(weights)), checkpoint + replay)
+    evaluation = _seconds(partial(evaluator.returns, standard, targets[:1], episodes)) * every / episodes
+    replay = 0.0
+    if isinstance(quick, Hyperparameters):
+        stored = under("replay.", state)
+        # Frames go into compressed chunks, which both checkpoints share.
+        each = len(sealed(stored)) / learner.steps / 2 if arm.learns_features else len(pack(stored)) / quick.replay_size
+        replay = each * (min(spec.settings.replay_size, budget.steps) - quick.replay_size)
+    return _Unit(plain + curve, constrained + curve, evaluation, len(pack(weights)), len(pack(state)) + replay)

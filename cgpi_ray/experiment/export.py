@@ -10,7 +10,7 @@ from cgpi_ray.study.files import require_present
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.outputs import RequestFiles
 from cgpi_ray.study.results import Outcome
-from cgpi_ray.study.runs import RunFiles
+from cgpi_ray.study.runs.files import RunFiles
 
 
 def export(

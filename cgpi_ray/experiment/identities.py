@@ -1,14 +1,16 @@
-"""identities/KEY.json: what each environment, network and method was when its results were stored.
+"""identities/KEY.json: what each environment, network, algorithm and method was when its results were stored.
 
 Stored work is filed under a definition. It is reused only if the record of that definition holds for the code as it is.
 """
 
+import shlex
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from cgpi_ray.algorithms.networks.choice import Kind as NetworkKind
-from cgpi_ray.algorithms.networks.choice import Network, require_unedited, users_kind
+from cgpi_ray.algorithms.choice import AlgorithmCode, users_algorithm_kind
+from cgpi_ray.algorithms.networks.kinds import Network, NetworkKind, require_unedited, users_kind
 from cgpi_ray.errors import SweepError, UsageError
+from cgpi_ray.study.arm import AlgorithmRecord
 from cgpi_ray.study.files import json_bytes, key_of
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.outputs import RequestFiles
@@ -94,6 +96,17 @@ class Identities:
             if key_of(users_kind(network)) not in record.same_as:
                 require_unedited(kind, network, f"run its sweep or `cgpi evaluate` with --pin network={record.key}")
 
+    def require_algorithm(self, algorithm: AlgorithmRecord, code: AlgorithmCode) -> None:
+        """That stored agents may be played with this code."""
+        if isinstance(algorithm.kind, dict):
+            record, own = self.record_of(algorithm.kind), users_algorithm_kind(code)
+            if key_of(own) not in record.same_as and own["code"] != algorithm.kind["code"]:
+                pin = shlex.quote(f"{algorithm.name}={record.key}")
+                raise UsageError(
+                    f"that is not the algorithm {algorithm.name} as it was when these agents were trained; "
+                    f"if it computes the same, run its sweep or `cgpi evaluate` with --pin {pin}"
+                )
+
     def record_of(self, definition: dict[str, Any]) -> Record:
         return self._records[key_of(definition)]
 
@@ -132,7 +145,7 @@ class Identities:
         self._folder.write(self._folder.path / "identities" / f"{record.key}.json", json_bytes(record.model_dump()))
 
     def note_files(self, use: FileUse, methods: Iterable[str] = ()) -> None:
-        """Call it before the work that read them is filed. A worker's problems share caches, and so their files."""
+        """Call it before the work that read them is filed. A worker's environments share caches, and so their files."""
         for (kind, name), record in self._used.items():
             read = (
                 use.for_training if kind == "env" else use.for_methods if kind == "method" and name in methods else {}
@@ -198,3 +211,5 @@ def _implied_records(request: Request) -> Iterator[Record]:
         yield Record(kind="env", name=arm.name, definition=arm.env, same_as=same_as)
         if isinstance(arm.network, dict) and "code" in arm.network:
             yield Record(kind="network", name="network", definition=arm.network)
+        if isinstance(arm.algorithm.kind, dict):
+            yield Record(kind="algorithm", name=arm.algorithm.name, definition=arm.algorithm.kind)

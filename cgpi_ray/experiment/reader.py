@@ -2,21 +2,21 @@
 
 import os
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
-from cgpi_ray.algorithms.networks.choice import Network, configured
+from cgpi_ray.algorithms.choice import agent_spec
+from cgpi_ray.algorithms.networks.kinds import Network
+from cgpi_ray.algorithms.spec import AgentSpec
 from cgpi_ray.errors import UsageError, unknown
 from cgpi_ray.experiment.identities import Identities
 from cgpi_ray.experiment.rebuild import rebuilt_results
-from cgpi_ray.study.files import parse_csv
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.outputs import RequestFiles
 from cgpi_ray.study.request import Trial
-from cgpi_ray.study.results import Results
-from cgpi_ray.study.runs import RunFiles
+from cgpi_ray.study.results import Results, parse_table
+from cgpi_ray.study.runs.files import RunFiles
 from cgpi_ray.usercode.imports import ignoring_study_code
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class _Table:
             return self
         name = f"{self._name}.csv"
         with ignoring_study_code():
-            return parse_csv(study._tables([name])[name])
+            return parse_table(self._name, study._tables([name])[name])
 
 
 class Study:
@@ -75,44 +75,53 @@ class Study:
         """The keys of all finished requests."""
         return [files.key for files in RequestFiles.all(self.files.folder) if files.is_finished]
 
-    def trial(self, seed: int, config: str | None, env: str | None) -> Trial:
+    def trial(self, seed: int, config: str | None, env: str | None, algorithm: str | None = None) -> Trial:
         rows = self.agents
         rows = rows[rows["role"] != "specialist"] if config is None else rows
-        for column, wanted in (("env", env), ("config", config), ("seed", seed)):
+        for column, wanted in (("env", env), ("algorithm", algorithm), ("config", config), ("seed", seed)):
             if wanted is not None:
                 if not (rows[column] == wanted).any():
                     raise unknown(column, wanted, rows[column].astype(str).unique())
                 rows = rows[rows[column] == wanted]
-        for column in ("env", "config"):
+        for column in ("env", "algorithm", "config"):
             if rows[column].nunique() > 1:
                 raise UsageError(
                     f"several agents have seed {seed}; choose {column} from {', '.join(rows[column].unique())}"
                 )
         return self.files.request().trial_of(next(rows.itertuples()))
 
+    def spec_of(self, trial: Trial, code: Any, network: Network | str | None, hints: tuple[str, str]) -> AgentSpec:
+        """With the user's code as it was in training. `hints` say how to give an algorithm and a network that moved."""
+        record, run = trial.arm.algorithm, trial.run
+        if run.is_external:
+            raise UsageError(f"{record.name} is an External, of which a study keeps the returns and no weights")
+        refs, identities = self.files.request().code_refs, Identities(self.files.folder)
+        code, network = refs.algorithm_of(record, code, hints[0]), refs.network_of(run.network, network, hints[1])
+        identities.require_algorithm(record, code)
+        identities.require_network(run.network, network)
+        return agent_spec(code, run.network, network, run.hyperparameters, run.sources)
+
     @ignoring_study_code()
     def agent(
         self,
         seed: int = 0,
         *,
+        algorithm: str | None = None,
         config: str | None = None,
         env: str | None = None,
         steps: int | None = None,
         network: Network | str | None = None,
+        code: Any = None,
     ) -> "Agent":
-        """A stored agent, at its last step by default. `config` and `env` are needed where several share the seed.
+        """A stored agent, at its last step by default. `algorithm`, `config` and `env` choose among those of a seed.
 
-        `network` is needed if the user's own is no longer where the sweep found it.
+        `network` and `code`, an algorithm's class, are needed if they are no longer where the sweep found them.
         """
         from cgpi_ray.evaluation.agent import Agent  # loads torch
 
-        trial = self.trial(seed, config, env)
+        trial = self.trial(seed, config, env, algorithm)
+        spec = self.spec_of(trial, code, network, ("give its class as code=", "give it as network="))
         files, step = RunFiles(self.files.folder, trial.run), trial.steps if steps is None else steps
         if not files.has_weights(step):
             raise UsageError(f"no weights are kept at steps={step}; choose from {files.weight_steps()}")
-        run = trial.run
-        code = self.files.request().code_refs.network_of(run.network, network, "give it as network=")
-        Identities(self.files.folder).require_network(run.network, code)
-        *earlier, weights = files.late_weights(step)
-        built = configured(run.network, code, run.hyperparameters)
-        return Agent(weights, np.array(run.sources), run.hyperparameters, built, earlier)
+        return Agent(spec, files.late_weights(step))

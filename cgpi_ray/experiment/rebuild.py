@@ -1,14 +1,16 @@
 """A finished request's tables, rebuilt from its curves and raw returns."""
 
-from cgpi_ray.algorithms.learner import DivergedError
-from cgpi_ray.errors import UsageError
+from cgpi_ray.errors import DivergedError, UsageError
 from cgpi_ray.experiment.scoring.tables import tabulate
 from cgpi_ray.experiment.search.search import Search
+from cgpi_ray.study.arm import Arm
 from cgpi_ray.study.failures import AGENTS, Failure
+from cgpi_ray.study.files import csv_bytes
+from cgpi_ray.study.migrations import agents_of_format_1
 from cgpi_ray.study.outputs import RequestFiles
-from cgpi_ray.study.request import Arm, Request, Trial
+from cgpi_ray.study.request import Request, Trial
 from cgpi_ray.study.results import Outcome, Results
-from cgpi_ray.study.runs import RunFiles
+from cgpi_ray.study.runs.files import RunFiles
 
 
 def stored_outcomes(files: RequestFiles) -> list[Outcome]:
@@ -42,7 +44,7 @@ def _recall(search: Search, trial: Trial, run: RunFiles, failure: Failure | None
 def rebuilt_results(files: RequestFiles) -> Results:
     results = tabulate(files.folder, stored_outcomes(files))
     # A crash leaves no trace under runs/, so without a list of them only the old hash shows that none is overlooked.
-    if files.failures() is None and not files.is_recorded(AGENTS, results.files()[AGENTS]):
+    if files.failures() is None and not files.is_recorded(AGENTS, csv_bytes(agents_of_format_1(results.agents))):
         raise UsageError(
             f"{files.path / AGENTS} was edited or removed, and it alone listed the agents that crashed; "
             "run the sweep again to recompute it"

@@ -9,7 +9,8 @@ import numpy as np
 from cgpi_ray.evaluation.methods import SPECIALIST
 from cgpi_ray.settings.budget import FIRST_TUNING_SEED, Budget, fork_step
 from cgpi_ray.settings.schedule import next_measured
-from cgpi_ray.study.request import Arm, Evaluation, Request, Role
+from cgpi_ray.study.arm import Arm
+from cgpi_ray.study.request import Evaluation, Request, Role
 
 _THINNING, _MAX_CUTS = 3, 3
 
@@ -41,17 +42,17 @@ class Stage:
 
 def stages(request: Request, arm: Arm) -> list[Stage]:
     """The whole plan, which is known before any result."""
-    budget, forks = request.budget, arm.is_constrained
+    budget, forks = request.budget_of(arm), arm.forks
     plan: list[Stage] = []
 
     def add(
         role: Role, seeds: range, plain_configs: int, rungs: list[tuple[int, int]], index: int | None = None
     ) -> None:
-        start = fork_step(request.steps(role)) if forks and plain_configs else 0
+        start = fork_step(request.steps(arm, role)) if forks and plain_configs else 0
         if start and not request.stored_only:
             plan.append(Stage(role, plain_configs, seeds, 0, start, shared=True, round=index))
         for configs, stop in rungs:
-            evaluations = request.evaluations(arm, role) if stop == request.steps(role) else []
+            evaluations = request.evaluations(arm, role) if stop == request.steps(arm, role) else []
             plan.append(Stage(role, configs, seeds, start, stop, tuple(evaluations), round=index))
             start = stop
 
@@ -61,10 +62,10 @@ def stages(request: Request, arm: Arm) -> list[Stage]:
             count = min(budget.round_size, budget.samples - done)
             add("tuning", tuning_seeds, count, [(count, budget.tuning_steps)], index)
     elif len(arm.configurations) > 1:
-        twins = len(set(map(arm.plain_twin, arm.configurations))) if forks else 0
+        twins = len({arm.plain_twin(config).label for config in arm.configurations}) if forks else 0
         add("tuning", tuning_seeds, twins, _rungs(arm, budget))
-    add("reported", range(budget.seeds), 1, [(1 + forks, budget.steps)])
-    if SPECIALIST in request.added_methods:
+    add("reported", range(budget.seeds), 1, [(1 + arm.reports_twin, budget.steps)])
+    if SPECIALIST in request.added_methods_of(arm):
         add("specialist", range(budget.seeds), 0, [(len(arm.targets), budget.steps)])
     return plan
 
@@ -73,8 +74,8 @@ def _rungs(arm: Arm, budget: Budget) -> list[tuple[int, int]]:
     count, steps = len(arm.configurations), budget.tuning_steps
     if budget.search != "halving":
         return [(count, steps)]
-    start = fork_step(steps) if arm.is_constrained else 0
-    return halving_rungs(count, start, steps, arm.latest_starter.first_update)
+    start = fork_step(steps) if arm.forks else 0
+    return halving_rungs(count, start, steps, arm.first_update)
 
 
 def halving_rungs(count: int, start: int, steps: int, first_update: int) -> list[tuple[int, int]]:

@@ -4,18 +4,19 @@ import pandas as pd
 
 from cgpi_ray.evaluation.methods import METHODS, REFERENCES
 from cgpi_ray.report.estimates import estimate_text
+from cgpi_ray.report.names import title_of
 from cgpi_ray.report.sections import Section
 from cgpi_ray.stats.aggregates import aggregate
 from cgpi_ray.stats.intervals import MIN_SEEDS
-from cgpi_ray.study.results import Results
+from cgpi_ray.study.results import Finalist, Results
 
 
-def feature_sections(results: Results, finalist: str) -> list[Section]:
+def feature_sections(results: Results, finalist: Finalist) -> list[Section]:
     curves = results.of_finalist("curves", finalist).dropna(axis="columns", how="all")
     return [_success(results, finalist), _diagnostics(results, finalist, curves)] if "singular_value0" in curves else []
 
 
-def _success(results: Results, finalist: str) -> Section:
+def _success(results: Results, finalist: Finalist) -> Section:
     agent_scores = results.of_finalist("agent_scores", finalist)
     rows = [
         (
@@ -33,7 +34,7 @@ def _success(results: Results, finalist: str) -> Section:
     ]
     if agent_scores["seed"].nunique() < MIN_SEEDS:
         notes.append(f"No intervals: they need at least {MIN_SEEDS} seeds.")
-    return Section("success", f"{results.envs[0]}, {finalist}: target goals reached [95% interval]", table, notes)
+    return Section("success", f"{title_of(results, finalist)}: target goals reached [95% interval]", table, notes)
 
 
 def _success_rate(scores: pd.DataFrame) -> tuple[float, float, float]:
@@ -43,7 +44,7 @@ def _success_rate(scores: pd.DataFrame) -> tuple[float, float, float]:
     return tuple(mean.astype(float).clip(0, 1) if returns.between(0, 1).all() else mean)
 
 
-def _diagnostics(results: Results, finalist: str, curves: pd.DataFrame) -> Section:
+def _diagnostics(results: Results, finalist: Finalist, curves: pd.DataFrame) -> Section:
     last = curves.loc[curves.groupby("seed")["steps"].idxmax()].reindex(
         columns=[*curves.columns.union(["reward_loss", "below_floor"])]
     )
@@ -62,4 +63,4 @@ def _diagnostics(results: Results, finalist: str, curves: pd.DataFrame) -> Secti
         "task. The mean squared error of the learned reward, and the share of it below the floor of 0, are over the "
         "minibatches since the last measurement."
     ]
-    return Section("features", f"{results.envs[0]}, {finalist}: learned features", table, notes)
+    return Section("features", f"{title_of(results, finalist)}: learned features", table, notes)

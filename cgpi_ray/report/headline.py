@@ -1,42 +1,82 @@
 """The finding that opens the report and closes the terminal's results."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import pandas as pd
 
+from cgpi_ray.algorithms.base import POLICY
 from cgpi_ray.evaluation.methods import REFERENCES
 from cgpi_ray.experiment.scoring.scores import affordable_resamples
 from cgpi_ray.report.estimates import NO_SPREAD, estimate_text
+from cgpi_ray.report.names import finalist_names, has_several_algorithms, listed
 from cgpi_ray.settings.numbers import counted
+from cgpi_ray.stats.aggregates import metrics
 from cgpi_ray.stats.contests import Standing, standings
 from cgpi_ray.stats.intervals import MIN_SEEDS, Bootstrap
 from cgpi_ray.stats.matrices import Matrix, matrices
-from cgpi_ray.study.results import Results
+from cgpi_ray.study.results import Finalist, Results
 
 
 class Entrant(NamedTuple):
-    config: str
+    """A finalist, by its name, under one method."""
+
+    name: str
     method: str
 
 
 def finding(results: Results) -> str:
-    """For one environment: the best method, or the best configuration if several are reported."""
+    """For one environment: the best algorithm, or else the best of several configurations, or the best method."""
+    env, names, several = results.envs[0], finalist_names(results), has_several_algorithms(results)
     scores = results.agent_scores.dropna(subset="score")
     scores = scores[(scores["role"] == "reported") & ~scores["method"].isin(list(REFERENCES))]
     if scores.empty:
-        return f"On {results.envs[0]}, every return on a target was the same, so nothing separates the methods."
-    codes, keys = pd.MultiIndex.from_frame(scores[["config", "method"]]).factorize()
-    table = {Entrant(*keys[code]): matrix for code, matrix in matrices(scores.assign(method=codes)).items()}
+        subjects = "algorithms" if several else "methods"
+        return f"On {env}, every return on a target was the same, so nothing separates the {subjects}."
+    codes, keys = pd.MultiIndex.from_frame(scores[["algorithm", "config", "method"]]).factorize()
+    entrants = [Entrant(names[Finalist(algorithm, config)], method) for algorithm, config, method in keys]
+    table = {entrants[code]: matrix for code, matrix in matrices(scores.assign(method=codes)).items()}
     bootstrap = Bootstrap(interval="agents", resamples=affordable_resamples(scores), seed=0)
-    return headline(results.envs[0], table, bootstrap)
+    if not several:
+        return headline(env, table, bootstrap)
+    own = [Entrant(name, results.own_method(finalist)) for finalist, name in names.items()]
+    return algorithms_headline(env, {entrant: table[entrant] for entrant in own}, bootstrap)
+
+
+def algorithms_headline(env: str, table: Mapping[Entrant, Matrix], bootstrap: Bootstrap) -> str:
+    """`table` holds each algorithm under its own method. One contest takes all the risk, so nothing else is claimed."""
+    (standing,) = standings(table, [list(table)], bootstrap)
+    first, second, *others = standing.iqm
+    methods = list(dict.fromkeys(entrant.method for entrant in table))
+    under = f"under {methods[0]}" if len(methods) == 1 and POLICY not in methods else "each under its own method"
+    winner = f"{first.name} is {'the best algorithm' if others else 'better'}"
+    text = (
+        f"On {env}, {under}, {first.name} has the highest IQM, {standing.iqm[first]:.2f}, against "
+        f"{standing.iqm[second]:.2f} for {'the next, ' * bool(others)}{second.name}: "
+        f"{_verdict(table, standing, winner)}."
+    )
+    if standing.beaten and not standing.has_winner:
+        text += f" {first.name} is better than {listed(rival.name for rival in standing.beaten)}."
+    if len(through_psi := [method for method in methods if method != POLICY]) > 1:
+        uses = "; ".join(
+            f"{method} for {listed(entrant.name for entrant in table if entrant.method == method)}"
+            for method in through_psi
+        )
+        text += (
+            f" Their own methods differ ({uses}), so a lead may come from the way of acting. The differences under "
+            "the same method compare the training alone."
+        )
+    return text
 
 
 def headline(env: str, table: Mapping[Entrant, Matrix], bootstrap: Bootstrap) -> str:
     groups = _groups(table)
-    if len({entrant.config for entrant in table}) > 1:
+    if len({entrant.name for entrant in table}) > 1:
         return f"On {env} {_best_configuration(table, groups, bootstrap)}"
+    if len(table) == 1:
+        (iqm,) = (metrics(matrix.scores)[0, 0] for matrix in table.values())
+        return f"On {env}, the agents' own policy has an IQM of {iqm:.2f}. There is no other method to compare it with."
     if len(groups) == 1:
         return f"On {env}, every method scored the same with every seed, so nothing separates them."
     return f"On {env}, {_best_method(table, groups, bootstrap)}"
@@ -46,7 +86,7 @@ def _groups(table: Mapping[Entrant, Matrix]) -> dict[str, list[str]]:
     """Methods with the same scores throughout, by the first one's name. Neither can beat the other, so one enters."""
     by_method: dict[str, dict[str, Matrix]] = {}
     for entrant, matrix in table.items():
-        by_method.setdefault(entrant.method, {})[entrant.config] = matrix
+        by_method.setdefault(entrant.method, {})[entrant.name] = matrix
 
     def are_equal(ours: dict[str, Matrix], theirs: dict[str, Matrix]) -> bool:
         return ours.keys() == theirs.keys() and all(ours[config].equals(theirs[config]) for config in ours)
@@ -68,15 +108,15 @@ def _best_method(table: Mapping[Entrant, Matrix], groups: dict[str, list[str]], 
         f"{second.method}: {_verdict(table, standing, f'{name} is the best method')}."
     )
     if standing.beaten and not standing.has_winner:
-        text += f" {name} is better than {_listed(each for rival in standing.beaten for each in groups[rival.method])}."
-    return text + (f" {_listed(alike)} scored the same as {name} throughout." if alike else "")
+        text += f" {name} is better than {listed(each for rival in standing.beaten for each in groups[rival.method])}."
+    return text + (f" {listed(alike)} scored the same as {name} throughout." if alike else "")
 
 
 def _best_configuration(table: Mapping[Entrant, Matrix], groups: dict[str, list[str]], bootstrap: Bootstrap) -> str:
     """Configurations meet under the same method. One that lacks the method enters with all that it has."""
     entrants = [entrant for entrant in table if entrant.method in groups]
     contests = [
-        [entrant for entrant in entrants if entrant.method == method or (entrant.config, method) not in table]
+        [entrant for entrant in entrants if entrant.method == method or (entrant.name, method) not in table]
         for method in groups
     ]
     outcomes = dict(zip(groups, standings(table, contests, bootstrap), strict=True))
@@ -86,25 +126,25 @@ def _best_configuration(table: Mapping[Entrant, Matrix], groups: dict[str, list[
     first, second, *_ = standing.iqm
 
     def named(entrant: Entrant, method: str) -> str:
-        return entrant.config + f" under {entrant.method}" * (entrant.method != method)
+        return entrant.name + f" under {entrant.method}" * (entrant.method != method)
 
-    winner = f"{first.config} is {'better' if len(standing.iqm) == 2 else 'the best'}"
+    winner = f"{first.name} is {'better' if len(standing.iqm) == 2 else 'the best'}"
     text = (
-        f"under {method}, {first.config} has an IQM of {standing.iqm[first]:.2f} against "
+        f"under {method}, {first.name} has an IQM of {standing.iqm[first]:.2f} against "
         f"{standing.iqm[second]:.2f} for {named(second, method)}: {_verdict(table, standing, winner)}."
     )
     claims: dict[str, list[str]] = {}
     for other, each in led.items():
         if each.beaten and not (other == method and each.has_winner):
-            rivals = _listed(sorted(named(rival, other) for rival in each.beaten))
-            claims.setdefault(f"{next(iter(each.iqm)).config} is better than {rivals}", []).extend(groups[other])
-    return text + "".join(f" Under {_listed(methods)}, {claim}." for claim, methods in claims.items())
+            rivals = listed(sorted(named(rival, other) for rival in each.beaten))
+            claims.setdefault(f"{next(iter(each.iqm)).name} is better than {rivals}", []).extend(groups[other])
+    return text + "".join(f" Under {listed(methods)}, {claim}." for claim, methods in claims.items())
 
 
 def _verdict(table: Mapping[Entrant, Matrix], standing: Standing, winner: str) -> str:
     value, low, high = standing.lead
     *fewer, most = seeds = sorted({len(table[entrant].seeds) for entrant in list(standing.iqm)[:2]})
-    over = "over " + _listed([*map(str, fewer), counted(most, "seed")])
+    over = "over " + listed([*map(str, fewer), counted(most, "seed")])
     difference = f"a difference of {estimate_text(value, low, high, '+')} {over}"
     if seeds[0] < MIN_SEEDS:
         return f"{difference}, so there are too few seeds to judge it"
@@ -116,8 +156,3 @@ def _verdict(table: Mapping[Entrant, Matrix], standing: Standing, winner: str) -
     if low > 0 and len(standing.iqm) > 2:
         return f"{difference} ({level}), but it is not shown to beat all the rest"
     return f"{difference} ({level}), so neither is shown to be better"
-
-
-def _listed(names: Iterable[str]) -> str:
-    *rest, last = names
-    return f"{', '.join(rest)} and {last}" if rest else last

@@ -3,21 +3,22 @@
 import dataclasses
 from collections.abc import Iterator
 
-from cgpi_ray.evaluation.methods import PAPER_METHODS
 from cgpi_ray.experiment.stages import Stage, stages
 from cgpi_ray.settings.numbers import counted
 from cgpi_ray.settings.space import axis_text
 from cgpi_ray.study.records import Change, pin_flag
 from cgpi_ray.study.request import Request
+from cgpi_ray.study.runs.run import PAPER
 
 
 def plan_lines(request: Request) -> Iterator[str]:
-    budget = request.budget
     for arm in request.arms:
+        budget = request.budget_of(arm)
+        is_named = len(request.suites[arm.name]) > 1 or arm.algorithm.name != PAPER
         axes = "; ".join(f"{name}={axis_text(axis)}" for name, axis in arm.space.items())
         configs = counted(budget.samples or len(arm.configurations), "configuration")
         asked = f" from Optuna, {budget.round_size} at a time" * bool(budget.samples)
-        yield f"{arm.name}: {configs}{asked} ({axes or 'the defaults'})"
+        yield f"{arm.name}{f', {arm.algorithm.name}' * is_named}: {configs}{asked} ({axes or 'the defaults'})"
         for stage in stages(request, arm):
             if stage.round:
                 continue
@@ -27,7 +28,7 @@ def plan_lines(request: Request) -> Iterator[str]:
             yield f"  {_purpose(stage)} × {counted(len(stage.seeds), 'seed')} × {span} steps"
         yield (
             f"  evaluate each {'stored reported' if request.stored_only else 'full-budget'} agent: "
-            f"{len(PAPER_METHODS) + len(request.added_methods)} methods × "
+            f"{counted(len(request.methods_of(arm)), 'method')} × "
             f"{counted(len(arm.targets), 'target')} × {counted(budget.episodes, 'episode')}"
         )
         if earlier := [each for each in request.evaluations(arm, "reported") if each.step < budget.steps]:

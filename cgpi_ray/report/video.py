@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Mapping
-from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont, ImageOps
@@ -22,21 +22,8 @@ def side_by_side(
     evaluator: Evaluator, env: EnvInfo, methods: Mapping[str, Method], target: np.ndarray, episode: int, steps: int
 ) -> tuple[bytes, list[float]]:
     """The GIF, and each method's return over the steps shown."""
-    films, totals, font = [], [], ImageFont.load_default(14)
-    for method in methods:
-        with env.make.for_rendering() as world:
-            fps = world.metadata.get("render_fps", 10)
-            stride, film = max(1, round(fps / _FASTEST_FPS)), []
-            play, colour = (
-                evaluator.episode(world, method, methods[method], target, episode),
-                look(method, methods)["color"],
-            )
-            for step, (_, total) in enumerate(islice(play, steps + 1)):
-                if step % stride == 0:
-                    film.append(_panel(np.asarray(world.render()), method, colour, total, font))
-        films.append(film)
-        totals.append(total)
-
+    filmed = [_film(evaluator, env, methods, name, target, episode, steps) for name in methods]
+    films, (_, _, stride, fps), font = [each.panels for each in filmed], filmed[0], ImageFont.load_default(14)
     columns = len(methods) if len(methods) <= 4 else _COLUMNS
     height = _PANEL + _CAPTION
     size, frames = (columns * _PANEL, -(-len(methods) // columns) * height + _FOOT), []
@@ -45,13 +32,43 @@ def side_by_side(
         for position, film in enumerate(films):
             frame.paste(film[min(index, len(film) - 1)], (position % columns * _PANEL, position // columns * height))
         task = ", ".join(map(format_value, target.tolist()))
-        foot = f"{'goal' if env.goals else 'w'} = ({task})   step {index * stride}"
+        foot = f"{'w' if env.gives_features else 'goal'} = ({task})   step {index * stride}"
         ImageDraw.Draw(frame).text((size[0] / 2, size[1] - _FOOT / 2), foot, INK, font, anchor="mm")
         frames.append(frame)
     palette, gif = frames[0].quantize(128), io.BytesIO()
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     first.save(gif, "GIF", save_all=True, append_images=rest, duration=round(1000 * stride / fps), loop=0)
-    return gif.getvalue(), totals
+    return gif.getvalue(), [each.total for each in filmed]
+
+
+class _Film(NamedTuple):
+    panels: list[Image.Image]
+    total: float
+    stride: int
+    fps: float
+
+
+def _film(
+    evaluator: Evaluator,
+    env: EnvInfo,
+    methods: Mapping[str, Method],
+    name: str,
+    target: np.ndarray,
+    episode: int,
+    steps: int,
+) -> _Film:
+    panels, totals, font = list[Image.Image](), list[float](), ImageFont.load_default(14)
+    with env.make.for_rendering() as world:
+        fps = world.metadata.get("render_fps", 10)
+        stride, colour = max(1, round(fps / _FASTEST_FPS)), look(name, methods)["color"]
+
+        def draw(action: int, total: float) -> None:
+            if len(totals) % stride == 0:
+                panels.append(_panel(np.asarray(world.render()), name, colour, total, font))
+            totals.append(total)
+
+        evaluator.watch(world, {name: methods[name]}, target, episode, steps, draw)
+    return _Film(panels, totals[-1], stride, fps)
 
 
 def _panel(

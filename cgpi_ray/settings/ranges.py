@@ -40,16 +40,16 @@ class Range(Settings):
         return f"{' to '.join(map(format_value, self.ends))}{steps}{' (log)' * self.log}"
 
 
-def from_tune(name: str, given: Any) -> Any:
+def from_tune(name: str, given: Any, *, is_widths: bool = False) -> Any:
     """A list or a Range for one of Tune's spaces. They are known by their attributes, as Ray is slow to import."""
     if isinstance(given, Mapping):
         if given.keys() == Range.model_fields.keys():
             return Range(**given)
-        return _choices(name, given["grid_search"]) if "grid_search" in given else given
+        return _choices(given["grid_search"], is_widths) if "grid_search" in given else given
     if not type(given).__module__.startswith("ray.tune."):
         return given
     if hasattr(given, "categories"):
-        return _choices(name, given.categories)
+        return _choices(given.categories, is_widths)
     sampler = given.get_sampler()
     step = getattr(sampler, "q", None)
     kind = str(sampler if step is None else sampler.get_sampler())
@@ -74,6 +74,6 @@ def from_tune(name: str, given: Any) -> Any:
     return Range.checked(low=low, high=high, log=log, whole=whole, step=step)
 
 
-def _choices(name: str, values: Any) -> list[Any]:
+def _choices(values: Any, is_widths: bool) -> list[Any]:
     """In a choice, a bare width can only be a whole network."""
-    return [(value,) if name == "hidden" and isinstance(value, int) else value for value in values]
+    return [(value,) if is_widths and isinstance(value, int) else value for value in values]

@@ -3,14 +3,16 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
-from itertools import chain, product
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from cgpi_ray.errors import UsageError, unknown
-from cgpi_ray.settings.hyperparameters import Hyperparameters
+from cgpi_ray.errors import UsageError
+from cgpi_ray.settings.hyperparameters import AlgorithmSettings, Hyperparameters
 from cgpi_ray.settings.numbers import format_value
 from cgpi_ray.settings.ranges import Range, from_tune
 
@@ -18,23 +20,58 @@ MAX_CONFIGURATIONS = 10_000
 OWNERS = ("env", "network", "method")
 """An axis named OWNER.NAME is a setting of the user's own code."""
 
+_PAPERS = Hyperparameters()
+
 Axis = list[Any] | Range
 Space = dict[str, Axis]
 
 
-def checked_space(space: Mapping[str, Any]) -> Space:
-    """Valid, distinct values in one fixed order, so that the way a grid is typed changes no result."""
+@dataclass(frozen=True, eq=False)
+class Configuration:
+    """One value for each axis of a space. Its label names it in tables, and is never read back."""
+
+    items: tuple[tuple[str, Any], ...] = ()
+    task: int | None = None
+    """For a specialist, the target that it is trained on."""
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any], task: int | None = None) -> Self:
+        return cls(tuple((name, _plain_value(name, value)) for name, value in values.items()), task)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return dict(self.items)
+
+    @cached_property
+    def label(self) -> str:
+        return label(self.values) + ("" if self.task is None else f", specialist for task {self.task}")
+
+
+def require_space(space: Any) -> Mapping[str, Any]:
     if not isinstance(space, Mapping):
         raise UsageError(f"space must map hyperparameters to their values, such as {{'lr': [1e-4]}}; got {space!r}")
-    known = list(Hyperparameters.model_fields)
-    for name in space:
-        if name not in known and not is_owned(name):
-            raise unknown("hyperparameter", name, known + [f"{owner}.NAME" for owner in OWNERS])
-    names = [name for name in known if name in space] + sorted(filter(is_owned, space))
-    axes = {name: _checked_axis(name, from_tune(name, space[name])) for name in names}
+    return space
+
+
+def checked_space(space: Mapping[str, Any], defaults: AlgorithmSettings | None = _PAPERS) -> Space:
+    """Valid, distinct values in one fixed order, so that the way a grid is typed changes no result.
+
+    An axis that is a field of `defaults` is checked by it. Any other may hold any value that a study can store.
+    """
+    fields = list(type(defaults).model_fields) if defaults else []
+    names = [name for name in fields if name in space] + sorted(name for name in space if name not in fields)
+    axes = {name: _checked_axis(name, space[name], defaults if name in fields else None) for name in names}
     if not has_ranges(axes) and (size := grid_size(axes)) > MAX_CONFIGURATIONS:
         raise UsageError(f"space spans {size:,} configurations; the limit is {MAX_CONFIGURATIONS:,}")
     return axes
+
+
+def stored_space(space: Space) -> Space:
+    """A checked space as it comes back from JSON, which has lists for its tuples."""
+    return {
+        name: axis if isinstance(axis, Range) else [_plain_value(name, value) for value in axis]
+        for name, axis in space.items()
+    }
 
 
 def is_owned(name: Any) -> bool:
@@ -45,31 +82,34 @@ def owned_by(owner: str, values: Mapping[str, Any]) -> dict[str, Any]:
     return {name.removeprefix(f"{owner}."): value for name, value in values.items() if name.startswith(f"{owner}.")}
 
 
-def _checked_axis(name: str, given: Any) -> Axis:
+def _checked_axis(name: str, given: Any, defaults: AlgorithmSettings | None) -> Axis:
+    is_widths = bool(defaults) and isinstance(getattr(defaults, name), tuple)
+    given = from_tune(name, given, is_widths=is_widths)
+    is_constraint = name == "constraint" and isinstance(defaults, Hyperparameters)
     if isinstance(given, Range):
-        if name == "hidden" or name.startswith(("env.", "method.")):
+        if is_widths or name.startswith(("env.", "method.")):
             raise UsageError(f"{name} takes a list of values, not a range")
         for end in given.ends:
-            if not is_owned(name) and isinstance(_checked_value(name, end), int) and not given.whole:
+            if defaults and isinstance(_checked_value(name, end, defaults), int) and not given.whole:
                 raise UsageError(f"{name} is a whole number; use tune.randint or tune.lograndint")
-        if name == "constraint" and not given.low:
+        if is_constraint and not given.low:
             raise UsageError("a range for constraint must start above 0; plain training is reported beside the winner")
         return given
     values = list(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else [given]
-    if name == "hidden" and len(values) > 1 and all(isinstance(value, Integral) for value in values):
+    if is_widths and len(values) > 1 and all(isinstance(value, Integral) for value in values):
         if not isinstance(given, tuple):
-            raise UsageError(f"hidden={given!r} is ambiguous: write '64x128' for one network, ['64', '128'] for two")
+            raise UsageError(f"{name}={given!r} is ambiguous: write '64x128' for one network, ['64', '128'] for two")
         values = [given]
     if not values:
         raise UsageError(f"{name} has no values")
     distinct: dict[str, Any] = {}
-    for value in (_checked_value(name, value) for value in values):
+    for value in (_checked_value(name, value, defaults) for value in values):
         if distinct.get(text := format_value(value), value) != value:
             raise UsageError(f"{name} lists {distinct[text]!r} and {value!r}, which would both be named {text}")
         distinct[text] = value
     axis = sorted(distinct.values(), key=_order)
     # Plain training does not compete with constrained training: it is always reported beside it.
-    return axis[1:] if name == "constraint" and axis[0] == 0 and len(axis) > 1 else axis
+    return axis[1:] if is_constraint and axis[0] == 0 and len(axis) > 1 else axis
 
 
 def _order(value: Any) -> tuple[Any, ...]:
@@ -78,14 +118,19 @@ def _order(value: Any) -> tuple[Any, ...]:
     return (0, value) if isinstance(value, Real) else (1, str(value))
 
 
-def _checked_value(name: str, value: Any) -> Any:
-    if not is_owned(name):
-        if isinstance(value, bool):
-            raise UsageError(f"bad value {value} for {name}: input should be a number")
-        return getattr(Hyperparameters.checked(**{name: value}), name)
+def _checked_value(name: str, value: Any, defaults: AlgorithmSettings | None) -> Any:
+    if defaults is None:
+        return _plain_value(name, value)
+    checked = defaults.changed({name: value})
+    if isinstance(value, bool) and not isinstance(getattr(checked, name), bool):
+        raise UsageError(f"bad value {value} for {name}: input should be a number")
+    return _plain_value(name, checked.model_dump(mode="json").get(name))
+
+
+def _plain_value(name: str, value: Any) -> Any:
     value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
     if isinstance(value, list | tuple):
-        return tuple(_checked_value(name, item) for item in value)
+        return tuple(_plain_value(name, item) for item in value)
     if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     raise UsageError(
@@ -111,6 +156,12 @@ def grid(space: Mapping[str, Axis]) -> list[dict[str, Any]]:
     return [dict(zip(space, values, strict=True)) for values in product(*landmarks(space).values())]
 
 
+def latest_starter(defaults: AlgorithmSettings, space: Space) -> AlgorithmSettings:
+    """The defaults, with those values of the space that put off the first update the longest."""
+    axes = {name: axis for name, axis in space.items() if name in ("replay_size", "learning_starts")}
+    return max(map(defaults.changed, grid(axes)), key=lambda settings: settings.first_update)
+
+
 def axis_text(axis: Axis) -> str:
     return str(axis) if isinstance(axis, Range) else ",".join(map(format_value, axis))
 
@@ -118,25 +169,3 @@ def axis_text(axis: Axis) -> str:
 def label(values: Mapping[str, Any]) -> str:
     """A configuration's name, such as `lr=1e-4 batch_size=32`."""
     return " ".join(f"{name}={format_value(value)}" for name, value in values.items()) or "default"
-
-
-def values_in(config: str, space: Space) -> dict[str, Any]:
-    """The inverse of `label`."""
-    texts = re.fullmatch(" ".join(f"{re.escape(name)}=(.*)" for name in space) or "default", config)
-    foreign = UsageError(f"the study names the configuration {config!r}, which is not in its search space")
-    if not texts:
-        raise foreign
-
-    def value(name: str, axis: Axis, text: str) -> Any:
-        if isinstance(axis, Range):
-            return _checked_value(name, int(text) if axis.whole else float(text))
-        # Format 1 left text such as FALSE unquoted in its labels.
-        for each in chain(
-            (each for each in axis if format_value(each) == text), (each for each in axis if each == text)
-        ):
-            return each
-        if (name, text) != ("constraint", "0"):  # a plain twin's constraint is not listed
-            raise foreign
-        return 0.0
-
-    return {name: value(name, axis, text) for (name, axis), text in zip(space.items(), texts.groups(), strict=True)}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numba import njit
 
-from cgpi_ray.settings.arrays import finite_array
+from cgpi_ray.settings.vectors import finite_array
 from cgpi_ray.stats.intervals import MIN_SEEDS, TAIL, Bootstrap, has_no_width, limits, percentile_limits, student_margin
 from cgpi_ray.stats.matrices import matrices
 from cgpi_ray.stats.unseen import discrete_tasks, score_range, share_allowance, unseen_share

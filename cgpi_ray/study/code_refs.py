@@ -7,16 +7,29 @@ from typing import Any, Self
 import gymnasium
 from pydantic import Field
 
-from cgpi_ray.algorithms.networks.choice import Kind, Network, is_users, users_network
+from cgpi_ray.algorithms.base import Algorithm
+from cgpi_ray.algorithms.choice import AlgorithmCode, built_in_algorithm, find_algorithm, is_built_in
+from cgpi_ray.algorithms.external import External
+from cgpi_ray.algorithms.networks.kinds import Network, NetworkKind, is_users, users_network
 from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.envs.names import named
 from cgpi_ray.envs.spec import Env
 from cgpi_ray.errors import UsageError
 from cgpi_ray.evaluation.choice import Rule
-from cgpi_ray.evaluation.methods import METHODS, REFERENCES, Method
+from cgpi_ray.evaluation.methods import BUILT_IN_METHODS, Method
 from cgpi_ray.settings.base import Settings
+from cgpi_ray.study.arm import AlgorithmRecord
 from cgpi_ray.study.records import measured_differences
-from cgpi_ray.usercode.lookup import add_script_folder, find_stored, load, reference_of, script_folder, script_module
+from cgpi_ray.study.runs.run import is_external
+from cgpi_ray.usercode.lookup import (
+    add_script_folder,
+    find,
+    find_stored,
+    load,
+    reference_of,
+    script_folder,
+    script_module,
+)
 
 _SELF_REGISTERING = ("cgpi_ray", "gymnasium", "mo_gymnasium")
 
@@ -25,21 +38,32 @@ class CodeRefs(Settings):
     folder: str = ""
     """The script's, within the one that it ran in."""
     envs: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    """By problem: `at`, and the `settings` and `axes` to apply to what is there."""
+    """By environment: `at`, and the `settings` and `axes` to apply to what is there."""
     network: str | None = None
     methods: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """By name: `at` and `settings`."""
+    algorithms: dict[str, str | None] = Field(default_factory=dict)
+    """By name: the user's class, or the function of an External."""
 
     @classmethod
     def of(
-        cls, envs: Mapping[str, tuple[Any, dict[str, Any]]], network: Network | None, methods: Mapping[str, Method]
+        cls,
+        envs: Mapping[str, tuple[Any, dict[str, Any]]],
+        network: Network | None,
+        methods: Mapping[str, Method],
+        algorithms: Mapping[str, AlgorithmCode],
     ) -> Self:
-        """`envs` holds each problem's `env` as the user gave it, and its values on the env axes."""
+        """`envs` holds each environment as the user gave it, and its values on the env axes."""
         return cls(
             folder=script_folder(),
             envs={name: _env_place(given) | {"axes": axes} for name, (given, axes) in envs.items()},
             network=network and reference_of(network),
             methods=method_places(methods),
+            algorithms={
+                name: reference_of(code.train if isinstance(code, External) else code)
+                for name, code in algorithms.items()
+                if not is_built_in(code)
+            },
         )
 
     def _find(self, reference: str | None, kind: str, hint: str, base: type | None = None) -> Any:
@@ -49,7 +73,7 @@ class CodeRefs(Settings):
     def environment(
         self, name: str, definition: dict[str, Any], given: str | None, make: Callable[[Env], EnvInfo] = EnvInfo
     ) -> EnvInfo:
-        """`given` says where it is now. It may be the whole recipe, or only what the stored settings apply to."""
+        """`given` says where it is now. It may be a whole `Env`, or only what the stored settings apply to."""
         place, hint = self.envs.get(name, {"at": name}), "give --env MODULE:NAME"
         add_script_folder(self.folder)
         is_whole = given and isinstance(named(given), Env)
@@ -67,7 +91,7 @@ class CodeRefs(Settings):
             return at  # a Gymnasium id
         return self._find(at, "environment", hint, gymnasium.Env)
 
-    def network_of(self, kind: Kind, given: Network | str | None, hint: str) -> Network | None:
+    def network_of(self, kind: NetworkKind, given: Network | str | None, hint: str) -> Network | None:
         if not is_users(kind):
             return None
         from torch.nn import Module
@@ -75,9 +99,19 @@ class CodeRefs(Settings):
         add_script_folder(self.folder)
         return users_network(given) or self._find(self.network, "network", hint, Module)
 
+    def algorithm_of(self, record: AlgorithmRecord, given: Any, hint: str) -> AlgorithmCode:
+        """`given` is its code, or the `module:name` of that, if it is no longer where the sweep found it."""
+        if not is_users(record.kind):
+            return built_in_algorithm(record.kind)
+        add_script_folder(self.folder)
+        if isinstance(given, str):
+            given = find(given, "algorithm")
+        code = given or self._find(self.algorithms.get(record.name), f"algorithm {record.name}", hint, Algorithm)
+        return find_algorithm(External(code) if is_external(record.kind) and not isinstance(code, External) else code)
+
     def method(self, name: str) -> Method:
-        if name in METHODS | REFERENCES:
-            return (METHODS | REFERENCES)[name]
+        if name in BUILT_IN_METHODS:
+            return BUILT_IN_METHODS[name]
         place = self.methods[name]
         rule = self._find(place["at"], f"method {name}", "list the methods with --methods MODULE:NAME")
         return Method(sources=True, target=True, rule=Rule(rule, **place["settings"]) if place["settings"] else rule)
@@ -96,8 +130,8 @@ def method_places(methods: Mapping[str, Method]) -> dict[str, dict[str, Any]]:
 def _env_place(given: Any) -> dict[str, Any]:
     if isinstance(given, Env) and (at := reference_of(given)):
         return {"at": at}
-    recipe = Env(given)
-    settings = recipe.settings | recipe.arguments
+    described = Env(given)
+    settings = described.settings | described.arguments
     if callable(settings.get("features")):
         settings["features"] = reference_of(settings["features"])
     try:
@@ -105,7 +139,7 @@ def _env_place(given: Any) -> dict[str, Any]:
     except (TypeError, AttributeError):
         return {"at": None}
     return {
-        "at": _id_place(recipe.env.strip()) if isinstance(recipe.env, str) else reference_of(recipe.env),
+        "at": _id_place(described.env.strip()) if isinstance(described.env, str) else reference_of(described.env),
         "settings": settings,
     }
 

@@ -3,7 +3,7 @@
 import math
 
 from cgpi_ray.settings.base import Settings
-from cgpi_ray.study.files import parse_csv
+from cgpi_ray.study.results import parse_table
 
 AGENTS, CURVES = "agents.csv", "curves.csv"
 
@@ -24,8 +24,9 @@ class Failure(Settings):
 
 def failures_in(agents: bytes, curves: bytes | None) -> list[Failure]:
     """From the bytes of those two tables."""
-    failed = parse_csv(agents).query("failure != ''")
-    last = parse_csv(curves).groupby(["env", "config", "seed"])["steps"].max() if curves and len(failed) else {}
+    failed = parse_table("agents", agents).query("failure != ''")
+    agent = ["env", "algorithm", "config", "seed"]
+    last = parse_table("curves", curves).groupby(agent)["steps"].max() if curves and len(failed) else {}
     return [
         Failure(
             env=row.env,
@@ -33,7 +34,7 @@ def failures_in(agents: bytes, curves: bytes | None) -> list[Failure]:
             steps=row.steps,
             cause=row.failure,
             trained=not math.isnan(row.source_return),
-            measured=last.get((row.env, row.config, row.seed), 0),
+            measured=last.get((row.env, row.algorithm, row.config, row.seed), 0),
         )
         for row in failed.itertuples()
     ]

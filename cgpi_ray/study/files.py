@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 _CHECKSUM = "sha256"
 # Columns that could be mistaken for numbers, or be empty throughout.
-_TEXT_COLUMNS = ("env", "config", "versus_config", "method", "versus", "run", "failure", "commit", "code")
+_TEXT_COLUMNS = (
+    *("env", "algorithm", "config", "method", "versus_algorithm", "versus_config", "versus"),
+    *("config_values", "run", "failure", "commit", "code"),
+)
 _COLUMN_TYPES = dict.fromkeys(_TEXT_COLUMNS, "str") | {"tied_with_best": "boolean"}
 
 _Content = TypeVar("_Content")

@@ -1,4 +1,4 @@
-"""The record of an environment, a network or a method, and how the code as it is now differs from it."""
+"""The record of a piece of the user's code, such as an environment, and how that code now differs from it."""
 
 import shlex
 from collections.abc import Callable, Mapping
@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from cgpi_ray.study.files import key_of
 from cgpi_ray.usercode.filehashes import file_digest
 
-Kind = Literal["env", "network", "method"]
+Kind = Literal["env", "network", "algorithm", "method"]
 BEHAVIOUR = {
     "horizon": "its horizon",
     "inputs": "its observation_space",
@@ -54,7 +54,7 @@ class Record(BaseModel):
 
 @dataclass
 class Subject:
-    """An environment, a network or a method as it is now."""
+    """An environment, a network, an algorithm or a method as it is now."""
 
     kind: Kind
     name: str

@@ -1,90 +1,31 @@
-"""Requests: one command's environments, grid, budget and seeds."""
+"""Requests: one command's environments, algorithms, search spaces, budget and seeds."""
 
+import json
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
-from cgpi_ray.algorithms.networks.choice import MLP, Kind, learns_features, with_settings
-from cgpi_ray.evaluation.methods import METHODS, PAPER_METHODS, SPECIALIST
+from cgpi_ray.evaluation.choice import applies, standard_methods
+from cgpi_ray.evaluation.methods import METHODS, SPECIALIST
 from cgpi_ray.settings.base import Settings, optional
 from cgpi_ray.settings.budget import Budget, fork_step
-from cgpi_ray.settings.hyperparameters import Hyperparameters
 from cgpi_ray.settings.schedule import transfer_steps
-from cgpi_ray.settings.space import Space, checked_space, grid, is_owned, label, landmarks, owned_by, values_in
+from cgpi_ray.settings.space import Configuration
+from cgpi_ray.study.arm import Arm
 from cgpi_ray.study.code_refs import CodeRefs
 from cgpi_ray.study.files import key_of
-from cgpi_ray.study.runs import Run
+from cgpi_ray.study.migrations import labelled_configuration
+from cgpi_ray.study.runs.run import PAPER, Run, is_external
 
-_FOR_TASK = ", specialist for task "
 _EARLIER_ENV_STEPS, _EARLIER_FRAMES = 1500, 100
 """On each target, an earlier checkpoint plays only the episodes that fit in this many steps."""
 
 Role = Literal["tuning", "reported", "specialist"]
-Place = tuple[str, str, int]
-"""Environment, configuration and seed."""
-
-
-class Arm(Settings):
-    """One environment of a request. Selection and normalisation never cross problems."""
-
-    name: str
-    env: dict[str, Any]
-    sources: list[list[float]]
-    lowest_rewards: list[float]
-    targets: list[list[float]]
-    defaults: Hyperparameters
-    space: Annotated[Space, AfterValidator(checked_space)]
-    network: Kind = optional(MLP)
-    played_by: str | None = optional()
-    """The code that plays the stored agents, where the study has no record of the code that trained them."""
-
-    def changed(self, **fields: Any) -> "Arm":
-        return Arm(**dict(self.model_dump(), **fields))
-
-    @cached_property
-    def configurations(self) -> list[str]:
-        """The grid's. Optuna's are known only as it suggests them."""
-        return [label(values) for values in grid(self.space)]
-
-    @cached_property
-    def is_constrained(self) -> bool:
-        return any(landmarks(self.space).get("constraint", []))
-
-    @property
-    def latest_starter(self) -> Hyperparameters:
-        """The defaults, with those values of the space that put off the first update the longest."""
-        axes = {name: axis for name, axis in self.space.items() if name in ("replay_size", "learning_starts")}
-        return max(map(self.defaults.changed, grid(axes)), key=lambda settings: settings.first_update)
-
-    @cached_property
-    def learns_features(self) -> bool:
-        return learns_features(self.network)
-
-    @cached_property
-    def _trained(self) -> dict[str, tuple[Hyperparameters, Kind]]:
-        return {}
-
-    def values(self, config: str) -> dict[str, Any]:
-        return values_in(config, self.space)
-
-    def plain_twin(self, config: str) -> str:
-        """The configuration that a constrained one forks from."""
-        return label(self.values(config) | {"constraint": 0.0})
-
-    def trained(self, config: str) -> tuple[Hyperparameters, Kind]:
-        """The configuration's hyperparameters and network."""
-        if config not in self._trained:
-            values = self.values(config)
-            settings = self.defaults.changed({name: value for name, value in values.items() if not is_owned(name)})
-            self._trained[config] = settings, with_settings(self.network, owned_by("network", values))
-        return self._trained[config]
-
-    @cached_property
-    def tasks_key(self) -> str:
-        return key_of([self.targets, self.lowest_rewards, *filter(None, [self.played_by])])
+Place = tuple[str, str, str, int]
+"""Environment, algorithm, the configuration's label and seed."""
 
 
 @dataclass(frozen=True)
@@ -92,24 +33,38 @@ class Trial:
     """A run's place in a request, and how far the request takes it."""
 
     arm: Arm
-    config: str
+    config: Configuration
     role: Role
     run: Run
     steps: int
-    task: int | None = None
-    """The target that a specialist is trained on."""
 
     @property
+    def algorithm(self) -> str:
+        return self.arm.algorithm_of(self.config)
+
+    @cached_property
     def place(self) -> Place:
-        return self.arm.name, self.config, self.run.seed
+        return self.arm.name, self.algorithm, self.config.label, self.run.seed
 
     @property
     def lowest_rewards(self) -> list[float] | None:
         """A specialist has another source, and no use for the upper bound."""
-        return self.arm.lowest_rewards if self.task is None else None
+        return self.arm.lowest_rewards if self.config.task is None else None
+
+    @property
+    def targets(self) -> list[list[float]]:
+        return self.arm.targets if self.config.task is None else self.run.sources
+
+    @property
+    def config_values(self) -> str:
+        """The configuration as JSON, for the agents table."""
+        return json.dumps(
+            self.config.values | ({} if self.config.task is None else {"specialist.task": self.config.task})
+        )
 
     def __str__(self) -> str:
-        return f"{self.arm.name} {self.config} seed {self.run.seed}"
+        algorithm = f" {self.algorithm}" * (self.arm.algorithm.name != PAPER)
+        return f"{self.arm.name}{algorithm} {self.config.label} seed {self.run.seed}"
 
 
 class Evaluation(NamedTuple):
@@ -122,7 +77,7 @@ class Evaluation(NamedTuple):
 
     def weight_steps(self, run: Run) -> list[int]:
         blends = any(METHODS[name].blend for name in self.methods if name in METHODS)
-        return run.late_steps(self.step) if blends else [self.step]
+        return run.late_steps(self.step)[0 if blends else -1 :]
 
 
 class Request(Settings):
@@ -149,53 +104,83 @@ class Request(Settings):
     def key(self) -> str:
         return key_of(self.model_dump(mode="json", exclude={"name", "budget_name", "command", "commit", "code_refs"}))
 
+    @property
+    def suites(self) -> dict[str, list[Arm]]:
+        """The arms on each environment."""
+        return {
+            name: [arm for arm in self.arms if arm.name == name]
+            for name in dict.fromkeys(arm.name for arm in self.arms)
+        }
+
+    def budget_of(self, arm: Arm) -> Budget:
+        return self.budget.model_copy(update=arm.tuning)
+
     def search_key(self, arm: Arm) -> str:
         """What Optuna's suggestions depend on."""
-        trained = arm.model_dump(mode="json", exclude={"name", "targets", "lowest_rewards", "played_by"})
-        return key_of([trained, self.budget.tuning_steps, self.budget.tuning_seeds, self.budget.round_size])
+        trained = arm.model_dump(mode="json", include={"env", "sources", "defaults", "space", "network"})
+        trained |= {} if arm.algorithm.kind == PAPER else {"algorithm": arm.algorithm.kind}
+        budget = self.budget_of(arm)
+        return key_of([trained, budget.tuning_steps, budget.tuning_seeds, budget.round_size])
 
-    def steps(self, role: Role) -> int:
-        return self.budget.tuning_steps if role == "tuning" else self.budget.steps
+    def steps(self, arm: Arm, role: Role) -> int:
+        return self.budget_of(arm).tuning_steps if role == "tuning" else self.budget.steps
 
-    def trial(self, arm: Arm, config: str, role: Role, seed: int, steps: int) -> Trial:
-        if role == "specialist":
-            winner, _, task = config.rpartition(_FOR_TASK)
-            settings, network = arm.trained(winner)
-            run = Run(arm.env, [arm.targets[int(task)]], settings.plain(), seed, network=network)
-            return Trial(arm, config, role, run, steps, int(task))
+    def trial(self, arm: Arm, config: Configuration, role: Role, seed: int, steps: int) -> Trial:
         settings, network = arm.trained(config)
-        fork, lowest = (fork_step(self.steps(role)), arm.lowest_rewards) if settings.constraint else (0, None)
-        run = Run(arm.env, arm.sources, settings, seed, fork, lowest, network)
-        return Trial(arm, config, role, run, steps)
+        sources, fork, lowest = arm.sources, 0, None
+        if config.task is not None:
+            sources, settings = [arm.targets[config.task]], settings | ({"constraint": 0.0} if arm.forks else {})
+        elif arm.forks and settings["constraint"]:
+            fork, lowest = fork_step(self.steps(arm, role)), arm.lowest_rewards
+        return Trial(
+            arm, config, role, Run(arm.env, sources, settings, seed, fork, lowest, network, arm.algorithm.kind), steps
+        )
+
+    def arm_of(self, env: str, algorithm: str) -> Arm:
+        """From the names in a table."""
+        arms = self.suites[env]
+        named = (arm for arm in arms if arm.algorithm.name == algorithm)
+        twinned = (arm for arm in arms if arm.reports_twin and f"constrained-{arm.algorithm.name}" == algorithm)
+        return next(named, None) or next(twinned)
 
     def trial_of(self, row: Any) -> Trial:
         """From a row of the agents table."""
-        arm = next(arm for arm in self.arms if arm.name == row.env)
-        return self.trial(arm, row.config, row.role, int(row.seed), int(row.steps))
+        arm = self.arm_of(row.env, row.algorithm)
+        if row.config_values:
+            values = json.loads(row.config_values)
+            task = values.pop("specialist.task", None)
+            config = Configuration.of(values, task)
+        else:
+            config = labelled_configuration(row.config, arm.space)
+        return self.trial(arm, config, row.role, int(row.seed), int(row.steps))
+
+    def added_methods_of(self, arm: Arm) -> list[str]:
+        """Those that its agents can play, and its own method if that is not a standard one."""
+        own = arm.algorithm.method
+        names = dict.fromkeys([*self.added_methods, own])
+        return [name for name in names if applies(name, own) and name not in standard_methods(own)]
+
+    def methods_of(self, arm: Arm) -> list[str]:
+        return [*standard_methods(arm.algorithm.method), *self.added_methods_of(arm)]
 
     def evaluations(self, arm: Arm, role: Role) -> list[Evaluation]:
         """What is played for an agent that reaches its whole budget."""
-        last, episodes = self.steps(role), self.budget.episodes
+        last, episodes, standard = self.steps(arm, role), self.budget.episodes, standard_methods(arm.algorithm.method)
         if role == "specialist":
             return [
                 Evaluation(
                     last, (SPECIALIST,), episodes, key_of([SPECIALIST, episodes, *filter(None, [arm.played_by])])
                 )
             ]
-        wanted = [] if role == "tuning" and self.stored_only else [(last, PAPER_METHODS, episodes)]
+        wanted = [] if role == "tuning" and self.stored_only else [(last, standard, episodes)]
         if role == "reported":
-            wanted += [(last, (name,), episodes) for name in self.added_methods if name != SPECIALIST]
-        if role == "reported" and not self.stored_only:
+            wanted += [(last, (name,), episodes) for name in self.added_methods_of(arm) if name != SPECIALIST]
+        if role == "reported" and not self.stored_only and not is_external(arm.algorithm.kind):
             most = _EARLIER_FRAMES if arm.learns_features else _EARLIER_ENV_STEPS
             fewer = min(episodes, math.ceil(most / (arm.env["horizon"] or 1)))
-            wanted += [(step, PAPER_METHODS, fewer) for step in transfer_steps(last)]
+            wanted += [(step, standard, fewer) for step in transfer_steps(last)]
         return [Evaluation(step, methods, count, self._key(arm, methods, count)) for step, methods, count in wanted]
 
     def _key(self, arm: Arm, methods: tuple[str, ...], episodes: int) -> str:
         code = [self.method_code[name] for name in methods if name in self.method_code]
         return key_of([arm.tasks_key, methods, episodes, *code])
-
-
-def specialists(arm: Arm, winner: str) -> list[str]:
-    """A configuration for each target."""
-    return [f"{winner}{_FOR_TASK}{task}" for task in range(len(arm.targets))]

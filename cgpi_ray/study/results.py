@@ -1,37 +1,28 @@
 """A request's tables."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
+from cgpi_ray.study.arm import Arm
 from cgpi_ray.study.files import csv_bytes, parse_csv
-from cgpi_ray.study.request import Arm, Evaluation, Place, Trial
-from cgpi_ray.study.runs import Curve
-
-_LAST_EVALUATIONS = 5
+from cgpi_ray.study.migrations import upgraded_table
+from cgpi_ray.study.request import Evaluation, Place, Trial
 
 
-def source_score(curve: Curve) -> float:
-    """The mean source return over the last five evaluations, of those in the run's second half."""
-    late = [point["source_returns"] for step, point in curve.items() if 2 * step > max(curve)]
-    return float(np.mean(late[-_LAST_EVALUATIONS:]))
+class Finalist(NamedTuple):
+    """An algorithm in the configuration that is reported."""
 
-
-def curve_rows(curve: Curve) -> Iterator[tuple[int, float, float]]:
-    """Step, mean source return, and mean loss since the point before (NaN until learning starts)."""
-    updates, total = 0, 0.0
-    for step, point in curve.items():
-        loss = (point["total_loss"] - total) / (point["updates"] - updates) if point["updates"] > updates else np.nan
-        yield step, float(np.mean(point["source_returns"])), loss
-        updates, total = point["updates"], point["total_loss"]
+    algorithm: str
+    config: str
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What the search on one problem came to."""
+    """What the search on one arm came to."""
 
     arm: Arm
     ranking: pd.DataFrame
@@ -61,8 +52,9 @@ class Results:
         def table(name: str) -> pd.DataFrame:
             parts = [tables[name].assign(env=env) for env, tables in envs.items()]
             # The widest environment's table has every w column, in the right place.
-            columns = max((part.columns.drop("env") for part in parts), key=len)
-            return pd.concat(parts, ignore_index=True)[["env", *columns]]
+            widest = sorted(parts, key=lambda part: -len(part.columns))
+            columns = dict.fromkeys(["env", *(column for part in widest for column in part)])
+            return pd.concat(parts, ignore_index=True)[list(columns)]
 
         return cls(**{field.name: table(field.name) for field in fields(cls)})
 
@@ -74,7 +66,7 @@ class Results:
     @classmethod
     def parsed(cls, files: Mapping[str, bytes]) -> "Results":
         """The inverse of `files`."""
-        return cls(*(parse_csv(files[name]) for name in cls.file_names()))
+        return cls(*(parse_table(field.name, files[f"{field.name}.csv"]) for field in fields(cls)))
 
     @classmethod
     def file_names(cls) -> list[str]:
@@ -88,9 +80,13 @@ class Results:
         return self.scale["env"].unique().tolist()
 
     @property
-    def finalists(self) -> list[str]:
-        """The configurations that are reported. In a sweep, the winner comes last."""
-        return self.agent_scores.loc[self.agent_scores["role"] == "reported", "config"].unique().tolist()
+    def finalists(self) -> list[Finalist]:
+        """In the order in which the sweep names the algorithms. A plain twin comes before its constrained winner."""
+        reported = self.agent_scores.loc[self.agent_scores["role"] == "reported", list(Finalist._fields)]
+        return list(map(Finalist._make, reported.drop_duplicates().itertuples(index=False)))
+
+    def own_method(self, finalist: Finalist) -> str:
+        return self.of_finalist("agents", finalist)["own_method"].iloc[0]
 
     @property
     def methods(self) -> list[str]:
@@ -100,12 +96,17 @@ class Results:
     def task_columns(self) -> list[str]:
         return self.scale.filter(regex=r"^w\d+$").dropna(axis="columns").columns.tolist()
 
-    def of_finalist(self, name: str, finalist: str) -> pd.DataFrame:
+    def of_finalist(self, name: str, finalist: Finalist) -> pd.DataFrame:
         table = getattr(self, name)
-        return table[(table["config"] == finalist) & (table["role"] == "reported")]
+        is_its = (table["algorithm"] == finalist.algorithm) & (table["config"] == finalist.config)
+        return table[is_its & (table["role"] == "reported")]
 
-    def methods_of(self, finalist: str) -> list[str]:
+    def methods_of(self, finalist: Finalist) -> list[str]:
         return self.of_finalist("agent_scores", finalist)["method"].unique().tolist()
 
     def on(self, env: str) -> "Results":
         return Results(**{name: table[table["env"] == env] for name, table in vars(self).items()})
+
+
+def parse_table(name: str, data: bytes) -> pd.DataFrame:
+    return upgraded_table(name, parse_csv(data))

@@ -7,8 +7,9 @@ from typing import Any
 
 from cgpi_ray.study.outputs import RequestFiles
 from cgpi_ray.study.request import Place, Request, Trial
-from cgpi_ray.study.results import Results, curve_rows
-from cgpi_ray.study.runs import RunFiles
+from cgpi_ray.study.results import Results
+from cgpi_ray.study.runs.curves import curve_rows
+from cgpi_ray.study.runs.files import RunFiles
 from cgpi_ray.tracking.connection import Address
 from cgpi_ray.tracking.experiment import Experiment
 from cgpi_ray.tracking.nodes import config_node, seed_node, sweep_node

@@ -1,7 +1,8 @@
 """What each MLflow run should hold. The runs nest as sweep → configuration → seed."""
 
+import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,18 @@ import pandas as pd
 from cgpi_ray.paths import metric_name, slug
 from cgpi_ray.settings.numbers import format_value
 from cgpi_ray.settings.space import axis_text, label, landmarks
+from cgpi_ray.study.arm import Arm
 from cgpi_ray.study.outputs import RequestFiles
-from cgpi_ray.study.request import Arm, Request, Trial
-from cgpi_ray.study.results import Results
-from cgpi_ray.study.runs import RunFiles
+from cgpi_ray.study.request import Request, Trial
+from cgpi_ray.study.results import Finalist, Results
+from cgpi_ray.study.runs.files import RunFiles
+from cgpi_ray.study.runs.run import PAPER, is_external
 
 AGENT_FOLDER = "agent"
 _MAX_TARGET_NAME = 100
+_OWN_PARAMS = ("env", "algorithm", "seed")
+_CONFIG = ["env", "algorithm", "config"]
+_ENDS = (("", "value"), ("_low", "low"), ("_high", "high"))
 _SMALL_OUTPUTS = ("report.html", "summary.csv", "differences.csv", "ranking.csv", "figures/", "tables/")
 
 
@@ -39,8 +45,13 @@ class Node:
 
 def sweep_node(request: Request) -> Node:
     params = {key: str(value) for key, value in request.budget.model_dump().items()}
-    params["env"] = ", ".join(arm.name for arm in request.arms)
-    params |= {f"space.{axis}": axis_text(values)[:5000] for axis, values in request.arms[0].space.items()}
+    params["env"] = ", ".join(request.suites)
+    arms, *_ = request.suites.values()
+    if len(arms) > 1:
+        params["algorithms"] = ", ".join(arm.algorithm.name for arm in arms)
+    for arm in arms:
+        prefix = "space." + f"{metric_name(arm.algorithm.name)}." * (len(arms) > 1)
+        params |= {prefix + axis: axis_text(values)[:5000] for axis, values in arm.space.items()}
     tags = {"level": "sweep", "request": request.key, "command": request.command[:5000]}
     tags |= {"mlflow.source.git.commit": request.commit} if request.commit else {}
     return Node(
@@ -49,38 +60,56 @@ def sweep_node(request: Request) -> Node:
 
 
 def config_node(request: Request, trial: Trial) -> Node:
-    arm, settings = trial.arm, trial.run.hyperparameters
-    values = arm.values(trial.config)
-    params = {"env": arm.name} | {name: format_value(value) for name, value in (dict(settings) | values).items()}
+    arm, values, config = trial.arm, trial.config.values, trial.config.label
+    params = {"env": arm.name, "algorithm": trial.algorithm} | {
+        "setting." * (name in _OWN_PARAMS) + name: format_value(_with_tuples(value))[:5000]
+        for name, value in (trial.run.hyperparameters | values).items()
+    }
     varied = {
         name: values[name] for name, axis in landmarks(arm.space).items() if len(axis) > 1 or name == "constraint"
     }
-    name = f"{arm.name} " * (len(request.arms) > 1) + (label(varied) if varied else trial.config)
-    return Node((request.key, f"{arm.name} {trial.config}"), name, params=params, tags={"level": "configuration"})
+    algorithm = _algorithm_prefix(request, trial)
+    name = (
+        f"{arm.name} " * (len(request.suites) > 1) + algorithm + (label(varied) if varied else config * (not algorithm))
+    )
+    # The paper's algorithm keeps the paths of earlier releases, so that their runs are found again.
+    place = f"{arm.name} {config}" if arm.algorithm.name == PAPER else json.dumps([arm.name, trial.algorithm, config])
+    return Node((request.key, place), name.strip(), params=params, tags={"level": "configuration"})
 
 
-def seed_node(request: Request, trial: Trial, curve: Iterable[tuple[int, float, float]]) -> Node:
+def _algorithm_prefix(request: Request, trial: Trial) -> str:
+    return f"{trial.algorithm} " * (len(request.suites[trial.arm.name]) > 1)
+
+
+def _with_tuples(value: Any) -> Any:
+    """JSON has turned a setting's tuples into lists."""
+    return tuple(map(_with_tuples, value)) if isinstance(value, list | tuple) else value
+
+
+def seed_node(request: Request, trial: Trial, curve: Iterable[Mapping[str, float]]) -> Node:
+    """Each point of `curve` holds `steps` and the numbers measured there."""
     parent, seed = config_node(request, trial), trial.run.seed
     return Node(
         (*parent.path, str(seed)),
-        f"seed={seed}" if trial.role == "reported" else f"tuning seed={seed}",
+        _algorithm_prefix(request, trial) + (f"seed={seed}" if trial.role == "reported" else f"tuning seed={seed}"),
         params=parent.params | {"seed": str(seed)},
         tags={"level": "seed", "role": trial.role, "run": trial.run.key},
-        curve=[(int(step), _finite({"curve/source_return": value, "curve/loss": loss})) for step, value, loss in curve],
+        curve=[
+            (int(point["steps"]), _finite({f"curve/{name}": value for name, value in point.items() if name != "steps"}))
+            for point in curve
+        ],
     )
 
 
 def finished_children(files: RequestFiles, request: Request, results: Results) -> Iterator[Node]:
     """The runs below a finished sweep's own, parents first."""
-    config, agent = ["env", "config"], ["env", "config", "seed"]
-    summaries = _rows_by(results.summary[results.summary["metric"] == "iqm"], config)
-    ranks, scores, curves = (
-        _rows_by(results.ranking, config),
-        _rows_by(results.agent_scores, agent),
-        _rows_by(results.curves, agent),
-    )
+    agent = [*_CONFIG, "seed"]
+    summaries = _rows_by(results.summary[results.summary["metric"] == "iqm"], _CONFIG)
+    ranks, scores = _rows_by(results.ranking, _CONFIG), _rows_by(results.agent_scores, agent)
+    # Not as named tuples, which would rename a logged number such as `lambda`.
+    curves = {key: rows.drop(columns=[*agent, "role"]) for key, rows in results.curves.groupby(agent, sort=False)}
     targets = {arm.name: _target_names(arm) for arm in request.arms}
-    for key, agents in _rows_by(results.agents[results.agents["role"] != "specialist"], config).items():
+    for key, agents in _rows_by(results.agents[results.agents["role"] != "specialist"], _CONFIG).items():
         trials = [request.trial_of(row) for row in agents]
         node = config_node(request, trials[0])
         node.status, node.metrics = (
@@ -92,23 +121,20 @@ def finished_children(files: RequestFiles, request: Request, results: Results) -
             node.tags["winner"] = str(rank.rank == 1).lower()
         yield node
         for row, trial in zip(agents, trials, strict=True):
-            node = seed_node(
-                request,
-                trial,
-                ((point.steps, point.source_return, point.loss) for point in curves.get(trial.place, [])),
-            )
+            place = (*key, row.seed)
+            node = seed_node(request, trial, curves[place].to_dict("records") if place in curves else [])
             node.metrics = _finite(
                 {
                     f"score/{metric_name(each.method)}/{targets[row.env][each.task]}": each.score
-                    for each in scores.get(trial.place, [])
+                    for each in scores.get(place, [])
                 }
             )
             _conclude(node, {"source_score": row.source_score}, row.failure)
             if trial.role == "reported":
                 stored = RunFiles(files.folder, trial.run)
+                steps = [] if is_external(trial.run.algorithm) else trial.run.late_steps(trial.steps)
                 node.artifacts = dict.fromkeys(
-                    (stored.path / "run.json", *map(stored.weights_path, trial.run.late_steps(trial.steps))),
-                    AGENT_FOLDER,
+                    (stored.path / "run.json", *map(stored.weights_path, steps)), AGENT_FOLDER
                 )
                 node.stamp = trial.run.key
             yield node
@@ -119,12 +145,31 @@ def finished_sweep(files: RequestFiles, request: Request, results: Results, stam
     node.status, node.stamp = "FINISHED", stamp
     outputs = (Path(name) for name in files.record["outputs"] if name.startswith(_SMALL_OUTPUTS))
     node.artifacts = {files.path / name: name.parent.name or None for name in outputs}
-    for winner in results.ranking[results.ranking["rank"] == 1].itertuples():
-        prefix = f"{slug(winner.env)}/" * (len(request.arms) > 1)
-        summary = results.on(winner.env).of_finalist("summary", winner.config)
-        node.metrics |= _iqms(summary[summary["metric"] == "iqm"].itertuples(), "reported", prefix)
-        node.tags[f"{prefix}winning_config"] = winner.config
+    for env, arms in request.suites.items():
+        own, prefix = results.on(env), f"{slug(env)}/" * (len(request.suites) > 1)
+        prefixes = [(each, f"{prefix}{metric_name(each.algorithm)}/") for each in own.finalists] * (
+            len(own.finalists) > 1
+        )
+        if len(arms) == 1:  # a constrained winner comes after its twin
+            prefixes.append((own.finalists[-1], prefix))
+        for finalist, start in prefixes:
+            summary = own.of_finalist("summary", finalist)
+            node.metrics |= _iqms(summary[summary["metric"] == "iqm"].itertuples(), "reported", start)
+            node.tags[f"{start}winning_config"] = finalist.config
+        node.metrics |= _gains(own, prefix)
     return node
+
+
+def _gains(results: Results, prefix: str) -> dict[str, float]:
+    """The paired differences in IQM between algorithms, each under its own method."""
+    own = {finalist: results.own_method(finalist) for finalist in results.finalists}
+    metrics: dict[str, float] = {}
+    for row in results.differences[results.differences["metric"] == "iqm"].itertuples():
+        ours, theirs = Finalist(row.algorithm, row.config), Finalist(row.versus_algorithm, row.versus_config)
+        if (row.method, row.versus) == (own[ours], own[theirs]):
+            pair = f"{row.targets}/{metric_name(ours.algorithm)}/over/{metric_name(theirs.algorithm)}"
+            metrics |= {f"{prefix}iqm_gain{end}/{pair}": getattr(row, column) for end, column in _ENDS}
+    return _finite(metrics)
 
 
 def _rows_by(table: pd.DataFrame, columns: list[str]) -> dict[Any, list[Any]]:
@@ -142,13 +187,12 @@ def _conclude(node: Node, metrics: dict[str, float], failure: str) -> None:
 
 
 def _iqms(summary: Iterable[Any], role: str, prefix: str = "") -> dict[str, float]:
-    ends = (("", "value"), ("_low", "low"), ("_high", "high"))
     return _finite(
         {
             f"{prefix}iqm{end}/{row.targets}/{metric_name(row.method)}": getattr(row, column)
             for row in summary
             if row.role == role
-            for end, column in ends
+            for end, column in _ENDS
         }
     )
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from cgpi_ray.usercode.filehashes import file_digest
 from cgpi_ray.usercode.syntax import short_hash
 
-RELEASED = "d962657f2523f12e"
+RELEASED = "d961d41155f12a54"
 """The hash of code that is tested to give the results of every release. docs/development.md says when to renew it."""
 
 _MAKE_RESULTS = (
@@ -15,10 +15,15 @@ _MAKE_RESULTS = (
     "envs",
     "evaluation",
     "kernels",
-    "execution/work.py",
+    "execution/work",
     "settings/hyperparameters.py",
     "settings/schedule.py",
 )
+
+
+def makes_results(module: str) -> bool:
+    places = tuple(f"cgpi_ray.{place.removesuffix('.py').replace('/', '.')}." for place in _MAKE_RESULTS)
+    return f"{module}.".startswith(places)
 
 
 @cache

@@ -12,7 +12,7 @@ from cgpi_ray.usercode.syntax import short_hash
 _PLATFORM = {
     *sys.stdlib_module_names,
     *("cgpi_ray", "gymnasium", "mujoco", "numba", "numpy", "pandas", "ray", "scipy", "torch"),
-    *("cloudpickle", "cvxpy", "pyarrow", "pydantic", "pydantic_core", "typing_extensions", "yaml"),
+    *("annotated_types", "cloudpickle", "cvxpy", "pyarrow", "pydantic", "pydantic_core", "typing_extensions", "yaml"),
     # These show, log or draw.
     *("IPython", "PIL", "matplotlib", "mlflow", "psutil", "pygame", "rich", "tqdm"),
 }

@@ -12,20 +12,19 @@ from gymnasium.wrappers import TimeLimit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from inline import run_inline, small_sweep
+from learners import draw_block, paper_spec
 from scripts import ROOT, is_gone, mlflow_runs, run, start, stored_steps, wait_until, work_of
 
 import cgpi_ray
 from cgpi_ray import Env, Study, UsageError
 from cgpi_ray.algorithms.frames import FrameReplay
-from cgpi_ray.algorithms.learner import Learner
-from cgpi_ray.algorithms.networks.choice import configured, kind_of, with_settings
-from cgpi_ray.algorithms.networks.feature_network import _interleaved
-from cgpi_ray.algorithms.randomness import draw_block, episode_seed, episode_source
+from cgpi_ray.algorithms.randomness import episode_seed, episode_source
+from cgpi_ray.algorithms.training.learner import Learner
 from cgpi_ray.cli.main import main
 from cgpi_ray.envs.builtin.room.task import Room
 from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.experiment.launch.config import LaunchConfig
-from cgpi_ray.settings.hyperparameters import Hyperparameters
+from cgpi_ray.kernels.pixels import interleaved
 
 DOOM = Env("room-vizdoom", size=36)
 
@@ -33,27 +32,25 @@ DOOM = Env("room-vizdoom", size=36)
 def learner_on(env, **changes):
     env = EnvInfo(env)
     chosen = env.defaults.changed({"replay_size": 20, "batch_size": 3, "hidden": 8, "lr": 1e-3} | changes)
-    network = configured(with_settings(kind_of(env, None), {}), None, chosen)
-    return env, chosen, network, closing(Learner(env, env.goals.sources, chosen, seed=0, network=network))
+    spec = paper_spec(env, env.tasks.sources(None), chosen)
+    return env, chosen, spec, closing(Learner(env, spec, seed=0))
 
 
 @settings(max_examples=15)
 @given(st.integers(1, 600), st.integers(0, 900), st.integers(0, 99))
 def test_replay_gives_back_whole_stacks_also_from_its_chunks(size, more, seed):
     rng, stored, steps = np.random.default_rng(seed), {}, size + more
-    env = SimpleNamespace(d=2, observations=SimpleNamespace(shape=(4, 1), dtype=np.int64))
-    replay, restored = (FrameReplay(env, Hyperparameters(replay_size=size), SimpleNamespace(d=2)) for _ in range(2))
+    replay, restored = (FrameReplay(size, (4, 1), np.int64, 2, (5, 2)) for _ in range(2))
     obs, age, chunks = np.full((4, 1), -1), 0, {}
     for step in range(steps):
         following, (terminated, truncated) = np.vstack([obs[1:], [step]]), rng.random(2) < 0.1
-        replay.place(np.zeros(2), age)
-        replay.store(step, obs, np.zeros((5, 2)), 0, 0, following, terminated)
+        replay.add(cgpi_ray.Transition(obs, 0, 0, following, terminated, truncated), np.zeros((5, 2)), np.zeros(2), age)
         chunks |= {index: replay.chunk(index) for index in replay.live_chunks() if index not in chunks}
         stored[step % size] = obs, following, terminated
         obs, age = (np.full((4, 1), -step - 2), 0) if terminated or truncated else (following, age + 1)
     for index in replay.live_chunks():
         restored.load_chunk(index, chunks[index])
-    restored.restore(replay.state(steps) | {"steps": steps})
+    restored.load_state(replay.state())
     obs, following, terminated = map(np.array, zip(*(stored[slot] for slot in range(size)), strict=True))
     for each in (replay, restored):
         ours = each.stacks(np.arange(size))
@@ -63,12 +60,12 @@ def test_replay_gives_back_whole_stacks_also_from_its_chunks(size, more, seed):
 
 @pytest.mark.parametrize("env", [Env(DOOM, horizon=12), Env("room-state", split="near-far")])
 def test_the_update_equals_the_method_as_written(env):
-    env, chosen, network, opened = learner_on(env, target_period=7, epsilon=0.5)
-    sources, steps, replay = env.goals.sources, 50, {}
+    env, chosen, spec, opened = learner_on(env, target_period=7, epsilon=0.5)
+    sources, steps, replay = spec.sources, 50, {}
     with opened as learner, env.make() as world:
         initial = learner.weights()
         learner.train_until(steps)
-        online = cgpi_ray.Agent(initial, sources, chosen, network).requires_grad_()
+        online = cgpi_ray.Agent(spec, [initial]).requires_grad_()
         target, optimiser = copy.deepcopy(online), torch.optim.Adam(online.parameters(), lr=chosen.lr)
         draws, episode, ended = draw_block(0, 0, np.zeros((1, 2)), 5, chosen), -1, True
 
@@ -109,7 +106,7 @@ def test_the_update_equals_the_method_as_written(env):
 def test_frames_are_stacked_as_channels():
     frames = np.random.default_rng(0).integers(256, size=(2, 4, 5, 7, 3), dtype=np.uint8)
     np.testing.assert_allclose(
-        _interleaved(frames), np.concatenate(frames.swapaxes(0, 1), axis=3) / 127.5 - 1, atol=1e-6
+        interleaved(frames), np.concatenate(frames.swapaxes(0, 1), axis=3) / 127.5 - 1, atol=1e-6
     )
 
 

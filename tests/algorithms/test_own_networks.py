@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 from inline import run_inline
+from learners import mlp_agent, paper_learner
 from torch import nn
 from toy_networks import NO_HIDDEN, Net
 from toys import RandomMdp, Walk
 
 import cgpi_ray
 from cgpi_ray import Study, UsageError
-from cgpi_ray.algorithms.learner import Learner
 from cgpi_ray.algorithms.networks.modules import tensors_of
 from cgpi_ray.envs.info import EnvInfo
 
@@ -30,10 +30,12 @@ def test_a_torch_copy_of_the_mlp_trains_like_the_tuned_one(constraint):
             "constraint": constraint,
         }
     )
-    learner = partial(Learner, env, sources, settings, seed=0, fork=30, lowest_rewards=env.lowest_rewards(sources))
+    learner = partial(
+        paper_learner, env, sources, settings, seed=0, fork=30, lowest_rewards=env.lowest_rewards(sources)
+    )
     tuned = learner()
     initial = tuned.weights()
-    ours = learner(network=lambda *_: cgpi_ray.Agent(initial, sources, settings).requires_grad_())
+    ours = learner(network=lambda *_: mlp_agent(initial, sources).requires_grad_())
     tuned.train_until(70)
     ours.train_until(70)
     for name, expected in tuned.weights().items():

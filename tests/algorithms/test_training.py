@@ -5,14 +5,15 @@ import numpy as np
 import pytest
 import torch
 from inline import run_inline
+from learners import draw_block, mlp_agent, paper_learner
 from toys import RandomMdp, Walk
 
 import cgpi_ray
-from cgpi_ray import Agent, UsageError
-from cgpi_ray.algorithms.learner import DivergedError, Learner
-from cgpi_ray.algorithms.randomness import BLOCK_STEPS, draw_block, draw_spanned_tasks, episode_seed
+from cgpi_ray import UsageError
+from cgpi_ray.algorithms.randomness import BLOCK_STEPS, episode_seed
 from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.envs.tasks import source_tasks
+from cgpi_ray.errors import DivergedError
 from cgpi_ray.study.files import pack, unpack
 
 TERMINATING = RandomMdp(0, 3, low=-1, terminates=True).env
@@ -20,9 +21,9 @@ TERMINATING = RandomMdp(0, 3, low=-1, terminates=True).env
 
 def autograd_training(env, sources, settings, weights, steps, fork):
     """The method as written, one transition at a time. Only the random numbers are shared with the product."""
-    online = Agent(weights, sources, settings).requires_grad_()
+    online = mlp_agent(weights, sources).requires_grad_()
     target, optimiser = copy.deepcopy(online), torch.optim.Adam(online.parameters(), lr=settings.lr)
-    draws, spanned = draw_block(0, 0, sources, env.actions, settings), draw_spanned_tasks(0, 0, sources)
+    draws = draw_block(0, 0, sources, env.actions, settings)
     floors = env.lowest_rewards(sources) / (1 - settings.gamma)
 
     def psi(network, obs, z):
@@ -47,7 +48,7 @@ def autograd_training(env, sources, settings, weights, steps, fork):
                 y = phi + settings.gamma * (not terminated) * psi(target, following, z)[range(len(z)), best]
             errors.append(psi(online, state, z)[:, action] - y)
             if settings.constraint and step >= fork:
-                task = spanned[step]
+                task = draws.spanned[step]
                 bounds = cgpi_ray.value_bounds(psi(online, state, sources).detach().numpy(), sources, task, floors)
                 (lower, upper), q = (
                     map(torch.tensor, bounds),
@@ -88,11 +89,11 @@ def test_the_tuned_update_equals_autograd_over_several_target_copies(env, source
     env, steps, fork = EnvInfo(env), 70, 35
     settings = env.defaults.changed({"replay_size": 10, "target_period": 15, "batch_size": 4, "lr": 1e-3} | changes)
     sources = source_tasks(sources, env.d)
-    learner = Learner(env, sources, settings, seed=0, fork=fork, lowest_rewards=env.lowest_rewards(sources))
+    learner = paper_learner(env, sources, settings, seed=0, fork=fork, lowest_rewards=env.lowest_rewards(sources))
     initial = learner.weights()
     expected = autograd_training(env, sources, settings, initial, steps, fork)
     learner.train_until(steps)
-    gradient = learner.model.backward.gradient.export()
+    gradient = learner.algorithm.psi_network.backward_pass.gradient.export()
     for name, parameter in expected.named_parameters():
         for ours, theirs, start in (
             (learner.weights(), parameter.detach(), initial[name]),
@@ -109,10 +110,12 @@ def test_before_the_buffer_is_full_only_filled_slots_are_sampled_and_stored():
     assert (slots.max(axis=1) < filled).all()
     np.testing.assert_allclose(slots.mean(axis=1) + 0.5, filled / 2, rtol=0.05)
 
-    straight, first, resumed = (Learner(env, np.eye(2), settings.changed({"batch_size": 2}), seed=0) for _ in range(3))
+    straight, first, resumed = (
+        paper_learner(env, np.eye(2), settings.changed({"batch_size": 2}), seed=0) for _ in range(3)
+    )
     first.train_until(40)
-    assert (len(first.state()["replay.obs"]), first.updates) == (40, 36)
-    resumed.restore(unpack(pack(first.state())))
+    assert (len(first.state()["replay.obs"]), first.algorithm.updates) == (40, 36)
+    resumed.load_state(unpack(pack(first.state())))
     for learner in (straight, resumed):
         learner.train_until(700)
     assert pack(resumed.state()) == pack(straight.state())
@@ -137,13 +140,14 @@ def test_a_budget_without_an_update_is_refused(space, fields, message):
 def test_draws_follow_the_method():
     settings, sources = EnvInfo("reacher").defaults, np.eye(4)
     blocks = [draw_block(3, block, sources, 9, settings) for block in range(40)]
-    task, policies, action, minibatch = (np.concatenate(part) for part in zip(*blocks, strict=True))
+    task, policies, action, minibatch, spanned = (
+        np.concatenate([vars(each)[name] for each in blocks]) for name in vars(blocks[0])
+    )
     np.testing.assert_allclose(task.mean(axis=0), 0.25, atol=0.02)
     assert (policies - task[:, None]).std() == pytest.approx(0.1, rel=0.01)
     assert (action >= 0).mean() == pytest.approx(0.1, abs=0.01)
     assert set(action) == set(range(-1, 9))
     assert set(minibatch.ravel()) == set(range(2048))
-    spanned = draw_spanned_tasks(0, 0, sources)
     np.testing.assert_allclose(np.quantile(spanned, [0, 0.5, 1]), [-1, 0, 1], atol=0.1)
 
 
@@ -155,14 +159,16 @@ def test_a_checkpoint_continues_exactly(env):
     )
 
     def fresh():
-        return Learner(env, np.eye(env.d), settings, seed=1, fork=400, lowest_rewards=env.lowest_rewards(np.eye(env.d)))
+        return paper_learner(
+            env, np.eye(env.d), settings, seed=1, fork=400, lowest_rewards=env.lowest_rewards(np.eye(env.d))
+        )
 
     straight, resumed = fresh(), fresh()
     straight.train_until(700)
     for stop in (7, 64, BLOCK_STEPS, 333, 500, 501, 700):
         resumed.train_until(stop)
         checkpoint, resumed = pack(resumed.state()), fresh()
-        resumed.restore(unpack(checkpoint))
+        resumed.load_state(unpack(checkpoint))
     assert pack(resumed.state()) == pack(straight.state())
 
 

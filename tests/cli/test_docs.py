@@ -4,6 +4,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+from guides import example
 from inline import run_inline
 from scripts import ROOT
 
@@ -12,11 +13,6 @@ from cgpi_ray.report.page import request_report
 pytestmark = pytest.mark.usefixtures("few_resamples")
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def example(page):
-    """A page's Python blocks as one script."""
-    return "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL))
 
 
 def test_the_python_references_examples_run(capsys):
@@ -29,6 +25,7 @@ def test_the_python_references_examples_run(capsys):
     [
         ("../README.md", "<td>midpoint</td>"),
         ("environments.md", "On Market"),
+        ("algorithms.md", "n-step"),
         ("methods.md", "cautious trust=0.75 over CGPI-T"),
         ("networks.md", "network.width=128"),
         ("search.md", "from Optuna, 4 at a time"),

@@ -41,7 +41,7 @@ def test_starts_near_rest_with_the_target_at_the_origin():
 @pytest.mark.parametrize("name", ["reacher", "scavenger-3"])
 def test_a_batch_steps_exactly_like_single_environments(name):
     env, seeds = EnvInfo(name), [5, 0, 5, 9]
-    batch, singles = env.batch(), [env.make() for _ in seeds]
+    batch, singles = env.vector_env(), [env.make() for _ in seeds]
     starts = [single.reset(seed=seed)[0] for single, seed in zip(singles, seeds, strict=True)]
     np.testing.assert_array_equal(batch.reset(seeds), starts)
     for actions in np.repeat(np.random.default_rng(0).integers(env.actions, size=(40, 4)), 8, axis=0):

@@ -2,16 +2,20 @@
 
 import json
 import re
+import runpy
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
 import pytest
+from guides import ideas_script
 from inline import run_inline
 from machines import BRIDGE, HOME, Machine, sh
 from scripts import ROOT, TIMEOUT, checkpoints, mlflow_runs, run, stored_steps, wait_until, work_of, write_script
 from toys import Walk
+
+from cgpi_ray import Study
 
 pytestmark = pytest.mark.cluster
 CPU_YAML = ROOT / "cluster/cpu.yaml"
@@ -136,6 +140,20 @@ def test_code_in_the_script_itself_runs_on_the_workers(lab, monkeypatch):
         lab.head.start("cd own; python sweep.py --steps=3000 --tuning-seeds=3 --samples=2")
     )
     assert all((worker.home / "episodes").exists() for worker in lab.workers)
+
+
+def test_the_algorithms_of_a_users_script_run_on_the_workers(lab, monkeypatch, tmp_path):
+    stage(lab.head, "ideas", monkeypatch)
+    signed = "USFA):\n    def diagnostics(self): return {'machine': int(socket.gethostname()[-1])}\n"
+    Path("sweep.py").write_text("import socket\n" + ideas_script(steps=3000, seeds=2).replace("USFA):\n", signed))
+    finish(lab.head.start("cd ideas; python sweep.py"))
+    on_cluster = Study("study")
+    assert on_cluster.curves["machine"].max() > 1, "a worker trained some"
+
+    monkeypatch.chdir(tmp_path)
+    Path("sweep.py").write_text(ideas_script(steps=3000, seeds=2))
+    here = run_inline(**vars(runpy.run_path("sweep.py")["sweep"]))
+    assert here.files["scores.csv"] == (on_cluster.path / "scores.csv").read_bytes()
 
 
 def test_a_missing_resource_is_named(lab, monkeypatch):

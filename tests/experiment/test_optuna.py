@@ -12,9 +12,10 @@ from cgpi_ray import Study, UsageError
 from cgpi_ray.experiment.launch.config import LaunchConfig
 from cgpi_ray.experiment.search.suggestions import Suggestions
 from cgpi_ray.settings.numbers import format_value
-from cgpi_ray.settings.space import checked_space, grid, label, values_in
+from cgpi_ray.settings.space import Configuration, checked_space, grid, label
+from cgpi_ray.study.arm import Arm
 from cgpi_ray.study.folder import Folder
-from cgpi_ray.study.request import Arm
+from cgpi_ray.study.migrations import labelled_configuration
 
 pytestmark = pytest.mark.usefixtures("few_resamples")
 
@@ -34,16 +35,21 @@ def test_tunes_spaces():
     }
 
 
+def values_in(text, space):
+    return labelled_configuration(text, space).values
+
+
 SETTINGS = st.one_of(
     st.none(), st.booleans(), st.integers(), st.floats(allow_nan=False, allow_infinity=False), st.text()
 )
 
 
 @given(st.lists(SETTINGS, min_size=1, max_size=3), st.lists(SETTINGS, min_size=1, max_size=3))
-def test_a_label_gives_its_values_back(first, second):
+def test_a_configuration_comes_back_from_json_and_from_a_label_of_format_1(first, second):
     space = checked_space({"network.a": first, "network.b": second})
     for values in grid(space):
         assert values_in(label(values), space) == values
+        assert Configuration.of(json.loads(json.dumps(values))).label == label(values)
 
 
 def test_labels_of_format_1_resolve_and_foreign_ones_are_refused():
@@ -72,9 +78,9 @@ def test_a_search_reaches_exactly_the_values_that_tune_samples(form, arguments, 
     arm = Arm(**request.arms[0].model_dump() | {"space": checked_space({"network.a": domain})})
     suggestions = Suggestions(Folder("study"), request, arm)
     first = suggestions.round(0, {})
-    assert suggestions.round(1, dict.fromkeys(first, 1.0)) == []
+    assert suggestions.round(1, {each.label: 1.0 for each in first}) == []
     expected = sorted(set(domain.sample(size=2000, random_state=0)))
-    assert sorted(arm.values(config)["network.a"] for config in first) == pytest.approx(expected, 1e-11, 0)
+    assert sorted(config.values["network.a"] for config in first) == pytest.approx(expected, 1e-11, 0)
 
 
 @pytest.fixture(name="request_of_one_round")
@@ -107,11 +113,12 @@ def test_a_range_that_was_already_on_tunes_grid_keeps_its_key():
 def test_suggestions_approach_a_known_optimum_and_stay_in_their_ranges():
     space = SPACE | {"gamma": tune.quniform(0.5, 0.9, 0.1)}
     request = LaunchConfig.checked(vars(small_sweep(space)), "custom").request
-    (arm,), scores = request.arms, {}
+    (arm,), scores, values = request.arms, {}, []
     suggestions = Suggestions(Folder("study"), request, arm)
     for index in range(12):
-        scores |= {each: -abs(math.log10(arm.values(each)["lr"] / 1e-3)) for each in suggestions.round(index, scores)}
-    values = list(map(arm.values, scores))
+        configs = suggestions.round(index, scores)
+        scores |= {each.label: -abs(math.log10(each.values["lr"] / 1e-3)) for each in configs}
+        values += [each.values for each in configs]
     assert len(values) == 48
     assert {each["gamma"] for each in values} <= {0.5, 0.6, 0.7, 0.8, 0.9}
     assert all(5 <= each["target_period"] < 50 and 1e-4 <= each["lr"] <= 0.1 for each in values)
@@ -154,7 +161,7 @@ def test_a_small_grid_is_exhausted_once_and_divergence_is_ranked_last():
 def test_a_constraint_range_forks_from_one_plain_half():
     done = run_inline({"constraint": tune.loguniform(0.1, 5)}, **FIELDS | {"samples": 3})
     assert done.work[0] == 2 * (50 + 3 * 50) + (50 + 2 * 50)
-    assert done.results.finalists[0].endswith("constraint=0")
+    assert done.results.finalists[0].config.endswith("constraint=0")
 
 
 @pytest.mark.parametrize(

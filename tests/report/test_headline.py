@@ -9,7 +9,7 @@ import pytest
 from scripts import ROOT
 from synthetic import real_scores, synthetic_results, two_valued
 
-from cgpi_ray.report.headline import Entrant, finding, headline
+from cgpi_ray.report.headline import Entrant, algorithms_headline, finding, headline
 from cgpi_ray.stats.intervals import Bootstrap
 from cgpi_ray.stats.matrices import Matrix
 from cgpi_ray.study.results import Results
@@ -56,6 +56,15 @@ def test_without_a_true_difference_a_winner_is_rarely_named(kind, configs, metho
             for config, method in np.ndindex(configs, methods)
         }
         claims.append(bool(CLAIM.search(headline("e", table, BOOTSTRAP))))
+    assert np.mean(claims) <= 0.05
+
+
+@pytest.mark.parametrize(("kind", "algorithms", "seeds"), [("continuous", 2, 8), ("continuous", 5, 3), ("real", 3, 5)])
+def test_among_equal_algorithms_a_winner_is_rarely_named(kind, algorithms, seeds):
+    claims = []
+    for study in KINDS[kind](np.random.default_rng(0), (100, algorithms, seeds)):
+        table = {Entrant(f"a{i}", f"m{i % 2}"): Matrix(list(range(seeds)), each) for i, each in enumerate(study)}
+        claims.append(bool(CLAIM.search(algorithms_headline("e", table, BOOTSTRAP))))
     assert np.mean(claims) <= 0.05
 
 

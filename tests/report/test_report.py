@@ -4,20 +4,20 @@ import io
 import re
 import runpy
 import sys
-from itertools import combinations
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from inline import run_inline
+from legible import assert_legible
 from markdown_it import MarkdownIt
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from scripts import ROOT
 from synthetic import synthetic_results
 
 from cgpi_ray.report.figures.style import Drawing, figure_style
+from cgpi_ray.report.headline import finding
 from cgpi_ray.report.page import contents, request_report
-from cgpi_ray.report.sections import Section, finding
+from cgpi_ray.report.sections import Section
 from cgpi_ray.report.tables import table_files
 
 AWKWARD = ["<script>alert(1)</script>", "=1+1", "100% a_b & $x$", "@é|ü*", "[a](b)\\{x}^~#"]
@@ -48,36 +48,14 @@ class Page(html.parser.HTMLParser):
         self.texts.append(data)
 
 
-def shown_labels(figure):
-    """The box of every piece of text that is drawn."""
-    renderer, boxes = FigureCanvasAgg(figure).get_renderer(), []
-    draw_text = renderer.draw_text
-
-    def record(gc, x, y, text, *arguments, mtext=None, **options):
-        if mtext is not None:
-            boxes.append((text, mtext.get_window_extent(renderer)))
-        return draw_text(gc, x, y, text, *arguments, mtext=mtext, **options)
-
-    figure.draw_without_rendering()
-    figure.set_layout_engine("none")
-    renderer.draw_text = record
-    figure.draw(renderer)
-    return boxes
-
-
 @pytest.mark.parametrize(("configs", "d"), [(2, 2), (54, 4), (2, 10)])
 def test_no_label_is_cut_off_or_overlaps(configs, d):
     request, results = synthetic_results(configs, d, seeds=4, episodes=1)
     with figure_style():
-        drawings = [item for _, item in contents(results, request.arms[0]) if isinstance(item, Drawing)]
+        drawings = [item for _, item in contents(results, request) if isinstance(item, Drawing)]
         assert [drawing.name for drawing in drawings] == FIGURES
         for drawing in drawings:
-            labels, page = shown_labels(drawing.figure), drawing.figure.bbox.padded(1)
-            assert len(labels) > 3
-            for text, box in labels:
-                assert page.contains(*box.min) and page.contains(*box.max), (drawing.name, text)
-            for (first, one), (second, other) in combinations(labels, 2):
-                assert not one.padded(-0.5).overlaps(other.padded(-0.5)), (drawing.name, first, second)
+            assert_legible(drawing)
 
 
 def test_the_page_is_self_contained_and_names_stay_text():

@@ -108,9 +108,9 @@ def test_many_seeds_can_pin_down_an_iqm():
 
 
 def test_only_methods_that_always_act_alike_are_known_not_to_differ():
-    def same_returns(targets, reported, others):
+    def same_returns(targets, reported, others, **options):
         returns = reported.groupby(["seed", "task"])["episode_return"].transform("first")
-        return score_tables(targets, reported.assign(episode_return=returns), others)
+        return score_tables(targets, reported.assign(episode_return=returns), others, **options)
 
     results = synthetic_results(1, 2, seeds=4, episodes=1, score=same_returns)[1]
     for gains in (results.differences, differences(results.agent_scores)):

@@ -9,7 +9,8 @@ import pytest
 from cgpi_ray.envs.tasks import target_tasks, task_columns
 from cgpi_ray.evaluation.methods import DIAGNOSTICS, PAPER_METHODS
 from cgpi_ray.experiment.scoring.scores import score_tables
-from cgpi_ray.report.sections import finding, transfer_section
+from cgpi_ray.report.headline import finding
+from cgpi_ray.report.sections import transfer_section
 from cgpi_ray.stats.normalisation import normalised, scale_of
 from cgpi_ray.study.results import Results
 
@@ -23,7 +24,9 @@ def episodes(features, targets):
     episode, task = np.indices(returns.shape).reshape(2, -1)
     columns = {"method": np.array(PAPER_METHODS)[episode % 6], "seed": episode // 6, "task": task}
     columns |= dict(zip(task_columns(targets.shape[1]), targets[task].T, strict=True)) | dict.fromkeys(DIAGNOSTICS, 0.0)
-    return pd.DataFrame(columns).assign(config="c", role="reported", steps=1, episode=0, episode_return=returns.ravel())
+    return pd.DataFrame(columns).assign(
+        algorithm="usfa", config="c", role="reported", steps=1, episode=0, episode_return=returns.ravel()
+    )
 
 
 def left_out(features, targets):
@@ -81,11 +84,16 @@ def test_all_tables_and_the_report_agree_on_what_is_left_out():
     tables = score_tables(CUBE, returns)
     for name in ("scores", "agent_scores"):
         assert tables[name]["score"].isna().equals(tables[name].eval("w0 == w1"))
-    agents = pd.DataFrame({"config": "c", "role": "reported", "seed": range(3), "source_return": 0.0})
-    results = Results.joined(
-        {"e": {each.name: pd.DataFrame() for each in fields(Results)} | tables | {"agents": agents}}
+    agents = pd.DataFrame(
+        {"algorithm": "usfa", "config": "c", "role": "reported", "seed": range(3), "source_return": 0.0}
     )
-    assert transfer_section(results, "c").notes[-1] == "Left out, as all returns were equal: (-1, -1), (1, 1)"
+    results = Results.joined(
+        {"e": {each.name: pd.DataFrame() for each in fields(Results)} | tables | {"agents": agents, "curves": agents}}
+    )
+    assert (
+        transfer_section(results, *results.finalists).notes[-1]
+        == "Left out, as all returns were equal: (-1, -1), (1, 1)"
+    )
     assert "has the highest IQM" in finding(results)
 
 

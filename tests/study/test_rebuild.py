@@ -15,7 +15,8 @@ from cgpi_ray import Study, UsageError
 from cgpi_ray.cli.main import main
 from cgpi_ray.execution.crashes import Crash, Fault
 from cgpi_ray.execution.queue import WorkQueue
-from cgpi_ray.execution.work import TrainResult, play_targets
+from cgpi_ray.execution.work.evaluation import play_targets
+from cgpi_ray.execution.work.jobs import TrainResult
 from cgpi_ray.experiment.launch.config import LaunchConfig
 from cgpi_ray.experiment.rebuild import rebuilt_results
 from cgpi_ray.experiment.scoring.tables import tabulate
@@ -38,7 +39,7 @@ def _no_figures(monkeypatch):
 def crashing(item, result):
     return (
         TrainResult(crash=Crash("KeyError", Fault.CONFIGURATION), last=True)
-        if "lr=0.01" in item.trial.config
+        if "lr=0.01" in item.trial.config.label
         else result
     )
 
@@ -101,7 +102,7 @@ def test_readers_rebuild_in_memory_and_write_nothing(capsys):
     before, study = snapshot(), Study("study")
     for name, table in vars(intact).items():
         pd.testing.assert_frame_equal(getattr(study, name), table, check_exact=True)
-    assert study.trial(0, None, None).config == done.winner
+    assert study.trial(0, None, None).config.label == done.winner
     main(["compare", "study", "other"])
     assert tables("comparison") == compared
     main(["status", "study"])
@@ -155,7 +156,7 @@ def test_a_crash_in_evaluation_stays_out_of_the_ranking():
     winner = run_inline(**TINY).results.agents.query("role == 'reported'")["config"].item()
     launch = LaunchConfig.checked(vars(small_sweep(**TINY)), "custom")
     queue = WorkQueue(launch.folder, launch.request)
-    queue.searches[0].evaluation_failures["Walk", winner, 10_000] = "KeyError"
+    queue.searches[0].evaluation_failures["Walk", "usfa", winner, 10_000] = "KeyError"
     expected = tabulate(launch.folder, queue.outcomes()).files()
     (files := Study("study").files).store(expected, "inline")
     cut_tables()
@@ -185,7 +186,9 @@ def test_the_stored_study_of_format_1_is_read_unchanged_and_rebuilt():
     assert snapshot() == before
     main(["report", "study"])
     for name in ("scores.csv", "agents.csv", "curves.csv", "provenance.csv"):
-        assert Path("study", name).read_bytes() == (original / name).read_bytes()
+        old, new = (pd.read_csv(folder / name, dtype=str) for folder in (original, Path("study")))
+        pd.testing.assert_frame_equal(new[old.columns], old)
+    pd.testing.assert_frame_equal(Study(original).scores, Study("study").scores)
     manifest = json.loads((original / "study.json").read_text())
     assert json.loads(Path("study/study.json").read_text()) == manifest | {"version": 2}
 
@@ -207,7 +210,7 @@ def test_each_missing_raw_file_is_named():
 
 def test_the_curve_of_a_failed_agent_is_missed_too():
     def crash_late(item, result):
-        if "lr=0.01" not in item.trial.config:
+        if "lr=0.01" not in item.trial.config.label:
             return result
         item.files.add_to_curve({2000: result.curve[2000]} if 2000 in result.curve else {}, origin)
         return (

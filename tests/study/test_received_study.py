@@ -13,11 +13,11 @@ import pytest
 
 from cgpi_ray import Study, UsageError
 from cgpi_ray.cli.main import main
-from cgpi_ray.study import chunks
 from cgpi_ray.study.files import pack
 from cgpi_ray.study.folder import Folder
 from cgpi_ray.study.provenance import command_and_commit
-from cgpi_ray.study.runs import RunFiles
+from cgpi_ray.study.runs import chunks
+from cgpi_ray.study.runs.files import RunFiles
 from cgpi_ray.tracking.connection import Address
 from cgpi_ray.usercode.imports import ignoring_study_code
 from cgpi_ray.usercode.lookup import add_script_folder, find_stored, load

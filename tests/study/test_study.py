@@ -14,10 +14,10 @@ from toys import Walk
 
 import cgpi_ray
 from cgpi_ray import Study, SweepError, UsageError
-from cgpi_ray.algorithms.memory import NoRoomError
 from cgpi_ray.envs.info import EnvInfo
+from cgpi_ray.errors import NoRoomError
 from cgpi_ray.execution.crashes import Crash
-from cgpi_ray.execution.work import TrainResult
+from cgpi_ray.execution.work.jobs import TrainResult
 from cgpi_ray.experiment.stages import halving_rungs
 from cgpi_ray.report.page import request_report
 from cgpi_ray.study.files import pack
@@ -36,8 +36,9 @@ def page_of(done):
 def test_scores_are_what_train_and_evaluate_give():
     done, study = run_inline(steps=2500), Study("study")
     scores, lr = study.scores, {"1e-3": 1e-3, "0.01": 1e-2}[done.winner.split()[1].removeprefix("lr=")]
-    assert scores.columns[:10].tolist() == [
+    assert scores.columns[:11].tolist() == [
         "env",
+        "algorithm",
         "config",
         "seed",
         "steps",
@@ -117,7 +118,7 @@ def test_an_edited_environment_starts_new_runs_and_deletes_none(monkeypatch):
     assert run_inline().work == (0, 0)
 
 
-@pytest.mark.parametrize(("pay", "message"), [(-1.0, "behaves differently"), (None, "cannot be made.*TypeError")])
+@pytest.mark.parametrize(("pay", "message"), [(-1.0, "behaves differently"), (None, "cannot be loaded.*TypeError")])
 def test_a_worker_with_another_environment_stops_the_sweep_and_fails_no_configuration(pay, message, monkeypatch):
     monkeypatch.setattr(RequestFiles, "begin", lambda *_: monkeypatch.setattr(Walk, "pay", pay))
     with pytest.raises(SweepError, match=f"^on .*{message}"):
@@ -221,7 +222,7 @@ def raised(error):
 
 
 def crashing(config, crash):
-    return lambda item, result: TrainResult(crash=crash, last=True) if item.trial.config == config else result
+    return lambda item, result: TrainResult(crash=crash, last=True) if item.trial.config.label == config else result
 
 
 def test_a_configuration_whose_own_code_always_crashes_is_ranked_last_until_a_retry_succeeds():
@@ -304,7 +305,7 @@ def test_counts_stay_whole_numbers_without_tuning_or_earlier_checkpoints():
 
 def test_each_environment_has_its_own_winner_and_scale():
     both = run_inline(env=[Walk, "scavenger-3"]).results
-    assert both.scores.columns[5:9].tolist() == ["w0", "w1", "w2", "episode"]
+    assert both.scores.columns[6:10].tolist() == ["w0", "w1", "w2", "episode"]
     for name, env in (("Walk", Walk), ("scavenger-3", "scavenger-3")):
         alone = run_inline(env=env)
         assert alone.work == (0, 0)

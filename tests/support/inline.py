@@ -1,5 +1,6 @@
 """Works through a sweep without Ray, so that a test can choose the order and the moment of a crash."""
 
+import dataclasses
 import random
 from types import SimpleNamespace
 
@@ -8,7 +9,9 @@ from toys import Walk
 from cgpi_ray import Sweep
 from cgpi_ray.execution.crashes import Crash
 from cgpi_ray.execution.queue import WorkQueue
-from cgpi_ray.execution.work import Trainer, TrainResult, play_targets
+from cgpi_ray.execution.work.evaluation import play_targets
+from cgpi_ray.execution.work.jobs import TrainResult
+from cgpi_ray.execution.work.trainer import trainer_for
 from cgpi_ray.experiment.launch.bundle import UnfitWorkerError
 from cgpi_ray.experiment.launch.config import LaunchConfig
 from cgpi_ray.experiment.scoring.tables import tabulate
@@ -31,7 +34,7 @@ def small_sweep(space=None, **fields):
     )
 
 
-def run_inline(space=None, *, order_seed=0, alter=lambda item, result: result, **fields):
+def run_inline(space=None, *, order_seed=0, alter=lambda item, result: result, report_seconds=1.0, **fields):
     launch, rng = LaunchConfig.checked(vars(small_sweep(space, **fields)), "custom"), random.Random(order_seed)
     with launch.folder.writing(launch.request.name):
         queue = WorkQueue(launch.folder, launch.request, launch.identities)
@@ -51,7 +54,8 @@ def run_inline(space=None, *, order_seed=0, alter=lambda item, result: result, *
                     queue.evaluation_crashed(item, Crash.of(error))
                 continue
             try:
-                trainer, last = Trainer(queue.job(item, 0), launch.bundle), False
+                job = dataclasses.replace(queue.job(item, 0), report_seconds=report_seconds)
+                trainer, last = trainer_for(job, launch.bundle), False
             except UnfitWorkerError as error:
                 queue.receive(item, TrainResult(crash=Crash.of(error), last=True))
                 continue

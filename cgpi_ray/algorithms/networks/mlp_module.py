@@ -155,19 +155,18 @@ class _KernelPass(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, views: _Views, x: Tensor, *parameters: Tensor) -> Tensor:
         output, hidden = _kernel_forward(views, x)
-        # Saved as tensors, so that autograd frees them after the backward pass and notices edits before it.
-        ctx.save_for_backward(x, *parameters, *map(torch.from_numpy, hidden))
+        ctx.save_for_backward(x, *parameters)  # so that autograd notices edits before the backward pass
+        ctx.weights, ctx.hidden = views.weights, hidden
         return output
 
     @staticmethod
     def backward(ctx: Any, output_gradient: Tensor) -> tuple[Tensor | None, ...]:
-        needed, saved = ctx.needs_input_grad[1:], ctx.saved_tensors
-        inputs, hidden = saved[: len(needed)], saved[len(needed) :]
+        needed, inputs = ctx.needs_input_grad[1:], ctx.saved_tensors
         if torch.is_grad_enabled():  # create_graph=True
             return None, *_differentiable_gradients(inputs, needed, output_gradient)
-        x, weights = inputs[0], inputs[1::2]
+        x = inputs[0]
         by_input, by_weight, by_bias = kernels.backward(
-            _rows(x), [*map(_array, weights)], [*map(_array, hidden)], _rows(output_gradient), to_input=needed[0]
+            _rows(x), ctx.weights, ctx.hidden, _rows(output_gradient), to_input=needed[0]
         )
         return (
             None,

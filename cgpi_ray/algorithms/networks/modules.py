@@ -1,4 +1,4 @@
-"""Building, calling and storing a torch network, the same way in training and in play."""
+"""Building and calling a user's torch module, with errors that say what is wrong with it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.autograd.graph import _engine_run_backward
 
-from cgpi_ray.algorithms.networks.model import Weights, prefixed, under
+from cgpi_ray.arrays import Arrays
 from cgpi_ray.errors import UsageError, described
 
-SIZES, _PREFIX = "sizes", "module."
 _TRIAL_ROWS = 7
 
 
@@ -28,74 +28,63 @@ def steady_torch() -> Iterator[None]:
         torch.set_flush_denormal(flushed)
 
 
-def built(network: Callable[..., Any], sizes: Sequence[int], seed: int = 0) -> torch.nn.Module:
-    """`sizes` is (actions, d, *obs_shape)."""
-    actions, d, *shape = map(int, sizes)
+def built(
+    build: Callable[[], Any], call: str, sizes: Sequence[int], seed: int, *, has_features: bool
+) -> torch.nn.Module:
+    """The module from `build`, which errors name as `call`, once it is tried. `sizes` is (actions, d, *obs_shape)."""
+    actions, d, *shape = sizes
     with steady_torch():
         torch.default_generator.manual_seed(seed)
         try:
-            module = network(tuple(shape), actions, d)
+            module = build()
         except UsageError:
             raise
         except Exception as error:
-            raise UsageError(
-                f"the network is built as network(obs_shape, actions, d, **settings), which raised {described(error)}"
-            ) from error
+            raise UsageError(f"the network is built as {call}, which raised {described(error)}") from error
         if not isinstance(module, torch.nn.Module):
-            raise UsageError(f"network(obs_shape, actions, d) must give a torch.nn.Module; it gave {module!r}")
+            raise UsageError(f"{call} must give a torch.nn.Module; it gave {module!r}")
+        obs, z = torch.zeros(_TRIAL_ROWS, *shape), torch.zeros(_TRIAL_ROWS, getattr(module, "learned_d", d))
         with torch.no_grad():  # also gives lazy layers their shapes
-            checked_call(
-                module.eval(),
-                torch.zeros(_TRIAL_ROWS, *shape),
-                torch.zeros(_TRIAL_ROWS, getattr(module, "learned_d", d)),
-                actions,
-            )
-    if not any(parameter.requires_grad for parameter in module.parameters()):
-        raise UsageError("the network has no parameters to train; keep its layers in attributes or a ModuleList")
+            checked_call(module.cpu().eval(), obs, z, actions, has_features=has_features)
     return module
 
 
-def checked_call(psi: Callable[..., Any], obs: torch.Tensor, z: torch.Tensor, actions: int) -> torch.Tensor:
-    wanted = len(z), actions, z.shape[1]
+def checked_call(
+    psi: Callable[..., Any], obs: torch.Tensor, z: torch.Tensor, actions: int, *, has_features: bool = True
+) -> torch.Tensor:
+    """obs (N, ...) and z (N, d) give ψ (N, actions, d), which lacks d without features."""
+    rows, d = z.shape
     try:
-        result = torch.as_tensor(psi(obs, z))
+        result = psi(obs, z)
+        result = result if type(result) is torch.Tensor else torch.as_tensor(result)
     except UsageError:
         raise
     except Exception as error:
         raise UsageError(
             f"psi must take float32 obs {tuple(obs.shape)} and z {tuple(z.shape)}; it raised {described(error)}"
         ) from error
-    if result.shape != wanted:
+    if has_features and result.shape != (rows, actions, d):
         raise UsageError(
-            f"psi must return shape (N, {actions}, {wanted[2]}), which is (N, actions, d); for N = {len(z)} "
-            "it returned "
-            f"{tuple(result.shape)}: end the network with actions × d outputs and .reshape(-1, {actions}, {wanted[2]})"
+            f"psi must return shape (N, {actions}, {d}), which is (N, actions, d); for N = {rows} it returned "
+            f"{tuple(result.shape)}: end the network with actions × d outputs and .reshape(-1, {actions}, {d})"
+        )
+    if not has_features and result.shape != (rows, actions):
+        raise UsageError(
+            f"with method = 'policy', the network must return shape (N, {actions}), a score for each action; "
+            f"for N = {rows} it returned {tuple(result.shape)}"
         )
     return result
 
 
-def for_each_policy(psi: Callable[..., Any], obs: torch.Tensor, z: torch.Tensor, actions: int) -> torch.Tensor:
-    """obs (N, ...) and z (N, policies, d) give ψ (N, policies, actions, d)."""
-    repeated = obs.repeat_interleave(z.shape[1], dim=0)
-    return checked_call(psi, repeated, z.flatten(0, 1), actions).unflatten(0, z.shape[:2])
+def backpropagate(output: torch.Tensor, gradient: torch.Tensor) -> None:
+    """`output.backward(gradient)` without its checks in Python, which take as long as a small network's whole pass."""
+    gradients = (gradient.to(output.dtype),)
+    _engine_run_backward((output,), gradients, False, False, (), allow_unreachable=True, accumulate_grad=True)
 
 
-def arrays_of(tensors: dict[str, torch.Tensor]) -> Weights:
+def arrays_of(tensors: dict[str, torch.Tensor]) -> Arrays:
     return {name: tensor.numpy(force=True).copy(order="C") for name, tensor in tensors.items()}
 
 
-def tensors_of(arrays: Weights) -> dict[str, torch.Tensor]:
+def tensors_of(arrays: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
     return {name: torch.tensor(array) for name, array in arrays.items()}
-
-
-def module_weights(module: torch.nn.Module, sizes: Sequence[int]) -> Weights:
-    return prefixed(_PREFIX, arrays_of(module.state_dict())) | {SIZES: np.array(sizes, np.int64)}
-
-
-def loaded(network: Callable[..., Any], weights: Weights) -> torch.nn.Module:
-    module = built(network, weights[SIZES].tolist())
-    try:
-        module.load_state_dict(tensors_of(under(_PREFIX, weights)))
-    except RuntimeError as error:
-        raise UsageError(f"the stored weights are not this network's: {' '.join(str(error).split())[:300]}") from None
-    return module.requires_grad_(False)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cgpi_ray.cli.commands.stored import NETWORK_HINT, stored_methods
+from cgpi_ray.algorithms.networks.kinds import is_users
+from cgpi_ray.cli.commands.stored import ALGORITHM_HINT, NETWORK_HINT, moved_algorithms, stored_methods
 from cgpi_ray.cli.driver import drive
 from cgpi_ray.cli.flags import read_pins
 from cgpi_ray.cli.sweep import Sweep
-from cgpi_ray.envs.tasks import target_tasks
 from cgpi_ray.errors import UsageError
 from cgpi_ray.evaluation.choice import added_methods, chosen_methods, chosen_references
 from cgpi_ray.evaluation.methods import REFERENCES, SPECIALIST, Method
@@ -38,6 +38,7 @@ def evaluate(
     address: str | None,
     cpus: str | None,
     pin: Sequence[str] = (),
+    code: str | None = None,
 ) -> None:
     """The result is a new request of the study, so the one that it starts from stays as it is."""
     if all(new is None for new in (targets, methods, references, episodes)):
@@ -46,23 +47,26 @@ def evaluate(
     old, now = files.request(), command_and_commit()
     machines = checked_machines(vars(Sweep(name=old.name, env=[])) | {"address": address, "cpus": cpus})
     added, places = _methods(old, methods, references, new_targets=bool(targets)), old.code_refs
-    code = places.network_of(old.arms[0].network, network, NETWORK_HINT)
-    inspector, identities = Inspector(code, added), Identities(files.folder)
-    envs = {each.name: places.environment(each.name, each.env, env, inspector.environment) for each in old.arms}
-    arms = [
-        arm.changed(targets=target_tasks(targets, own.d, own.goals).tolist()) if targets else arm
-        for arm, own in zip(old.arms, envs.values(), strict=True)
-    ]
+    networks = (places.network_of(arm.network, network, NETWORK_HINT) for arm in old.arms)
+    built, moved = next(filter(None, networks), None), moved_algorithms(old, code)
+    records = {arm.algorithm.name: arm.algorithm for arm in old.arms}
+    algorithms = {name: places.algorithm_of(each, moved.get(name), ALGORITHM_HINT) for name, each in records.items()}
+    inspector, identities = Inspector(built, added, algorithms), Identities(files.folder)
+    envs = {
+        name: places.environment(name, arms[0].env, env, inspector.environment) for name, arms in old.suites.items()
+    }
+    arms = [arm.changed(targets=envs[arm.name].tasks.targets(targets).tolist()) if targets else arm for arm in old.arms]
     subjects = inspector.subjects(envs, arms)
-    pins, trained = checked_pins(read_pins(pin), subjects), [each for each in subjects if each.kind == "network"]
+    pins, by_name = checked_pins(read_pins(pin), subjects), {(each.kind, each.name): each for each in subjects}
     for index, arm in enumerate(arms):
-        stored: list[tuple[Subject, Any]] = [
-            (subjects[index], arm.env),
-            *((each, arm.network) for each in trained),
-        ]
+        stored: list[tuple[Subject, Any]] = [(by_name["env", arm.name], arm.env)]
+        stored += [(by_name["network", "network"], arm.network)] if is_users(arm.network) else []
+        stored += (
+            [(by_name["algorithm", arm.algorithm.name], arm.algorithm.kind)] if is_users(arm.algorithm.kind) else []
+        )
         players = [identities.require(each, definition, pins.get(each.name)) for each, definition in stored]
         if players != [definition for _, definition in stored]:  # a study of format 1, on the user's code
-            identities.require_network(arm.network, code)
+            identities.require_network(arm.network, built)
             arms[index] = arm.changed(played_by=key_of(players))
     rules = [each for each in subjects if each.kind == "method"]
     new = Request(

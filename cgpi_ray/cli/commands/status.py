@@ -26,14 +26,25 @@ def status(study: Path) -> None:
         )
         print(f"\nRequest {files.key}, {request.budget_name} budget: {state}")
         lines = [*request.command.splitlines(), *plan_lines(request)]
+        several = len(request.arms) > len(request.suites)
         if files.is_finished and not running:
             stored = Study(folder.path, files.key)
             ranking, agents = stored.ranking, stored.agents
-            lines += [f"Winner on {row.env}: {row.config}" for row in ranking[ranking["rank"] == 1].itertuples()]
-            failed = {(row.env, row.config, row.seed): row.failure for row in agents.itertuples() if row.failure}
+            lines += [
+                f"Winner{f' of {row.algorithm}' * several} on {row.env}: {row.config}"
+                for row in ranking[ranking["rank"] == 1].itertuples()
+            ]
+            failed = {
+                (row.env, row.algorithm, row.config, row.seed): row.failure
+                for row in agents.itertuples()
+                if row.failure
+            }
         else:
             queue = WorkQueue(folder, request)
             lines.append(f"Stored: {work_done(queue)}")
             failed = {place: cause for search in queue.searches for place, cause in search.failures.items()}
-        lines += [f"Failed: {env} {config} seed {seed}: {cause}" for (env, config, seed), cause in failed.items()]
+        lines += [
+            f"Failed: {env}{f' {algorithm}' * several} {config} seed {seed}: {cause}"
+            for (env, algorithm, config, seed), cause in failed.items()
+        ]
         print(*(f"  {line}" for line in lines), sep="\n")

@@ -77,8 +77,8 @@ class Reacher(BuiltIn):
             np.array([self.data.body(name).xpos[:2] for name in ("body0", "body1", "fingertip")]), GOALS
         )
 
-    def batch(self) -> VectorEnv:
-        return _ReacherBatch(self)
+    def vector_env(self) -> VectorEnv:
+        return _Arms(self)
 
 
 @njit(cache=True)
@@ -105,7 +105,7 @@ def _swap_out(
     _sense(qpos, qvel, tip, obs, phi)
 
 
-class _ReacherBatch(VectorEnv):
+class _Arms(VectorEnv):
     """All episodes take turns in one MjData, which then stays in the processor's cache."""
 
     def __init__(self, arm: Reacher) -> None:

@@ -137,7 +137,7 @@ class Scavenger(BuiltIn):
         grids, agents, _ = self._world.worlds
         return scavenger_picture(grids[0], agents[0], self.d)
 
-    def batch(self) -> VectorEnv:
+    def vector_env(self) -> VectorEnv:
         return _Worlds(self.d)
 
     def lowest_rewards(self, sources: np.ndarray) -> np.ndarray:

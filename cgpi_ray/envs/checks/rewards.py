@@ -1,4 +1,4 @@
-"""The lowest one-step rewards that the upper bound rests on, and the watch kept on them."""
+"""The lowest one-step rewards that the upper bound rests on, and the check that they hold."""
 
 from typing import Any
 
@@ -6,8 +6,8 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from cgpi_ray.errors import MisbehaviourError, UsageError
-from cgpi_ray.settings.arrays import finite_array
 from cgpi_ray.settings.numbers import format_value
+from cgpi_ray.settings.vectors import finite_array
 
 _ROUNDING = 1e-5
 
@@ -49,7 +49,7 @@ def users_lowest(name: str, box: Box | None, given: Any, sources: np.ndarray) ->
 
 
 class RewardChecker:
-    """Checks what a user's environment returns."""
+    """A check that a user's environment returns finite numbers, and no reward below its floor."""
 
     def __init__(self, name: str, sources: np.ndarray, lowest: np.ndarray | None) -> None:
         self._name, self._sources, self._lowest = name, sources, lowest

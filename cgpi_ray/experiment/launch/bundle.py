@@ -1,4 +1,4 @@
-"""A sweep's environments, network and methods on their way to the workers."""
+"""A sweep's environments, algorithms, network and methods on their way to the workers."""
 
 import os
 import pickle
@@ -9,11 +9,15 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-from cgpi_ray.algorithms.networks.choice import Network
+from cgpi_ray.algorithms.choice import AlgorithmCode, agent_spec, is_built_in
+from cgpi_ray.algorithms.external import External
+from cgpi_ray.algorithms.networks.kinds import Network
+from cgpi_ray.algorithms.spec import AgentSpec
 from cgpi_ray.envs.info import EnvInfo
 from cgpi_ray.errors import UsageError
 from cgpi_ray.evaluation.methods import Method
 from cgpi_ray.study.provenance import CODE, software
+from cgpi_ray.study.runs.run import Run
 from cgpi_ray.usercode.archive import SourceArchive
 from cgpi_ray.usercode.assignments import assign, assignments_of
 from cgpi_ray.usercode.filewatch import FileWatch
@@ -35,23 +39,32 @@ def _blaming_the_worker() -> Iterator[None]:
         raise
     except Exception as error:
         raise UnfitWorkerError(
-            f"the environment cannot be made ({error!r}); it may need a package, or `files=`"
+            f"the environment or other code of yours cannot be loaded ({error!r}); it may need a package, or `files=`"
         ) from None
 
 
 class UserCode(NamedTuple):
+    """The code that work on one environment needs."""
+
     env: EnvInfo
     network: Network | None
     methods: Mapping[str, Method]
     """Those beside the six."""
+    algorithms: Mapping[str, AlgorithmCode]
 
     @property
     def is_ours(self) -> bool:
-        return self.env.is_ours and not self.network and not any(method.rule for method in self.methods.values())
+        has_rules = any(method.rule for method in self.methods.values())
+        return self.env.is_ours and not (self.network or has_rules) and all(map(is_built_in, self.algorithms.values()))
+
+    def agent_spec(self, algorithm: str, run: Run) -> AgentSpec:
+        code = self.algorithms[algorithm]
+        assert not isinstance(code, External)
+        return agent_spec(code, run.network, self.network, run.hyperparameters, run.sources)
 
 
 class CodeBundle:
-    """It enters Ray's object store once a sweep. Its pickles go only to its own workers, and are never stored."""
+    """The user's code as workers get it, once a sweep. Its pickles go only to its own workers, and are never stored."""
 
     def __init__(
         self,
@@ -59,7 +72,7 @@ class CodeBundle:
         variables: Iterable[tuple[Variable, Content]] = (),
         files: Sequence[Path] = (),
     ) -> None:
-        """`user_codes` holds one for each problem."""
+        """`user_codes` holds one for each environment."""
         self._package, self._is_ours = software()[CODE], all(user_code.is_ours for user_code in user_codes.values())
         self._fingerprints = {name: user_code.env.definition["fingerprint"] for name, user_code in user_codes.items()}
         self._pickles = {name: _pickled(user_code) for name, user_code in user_codes.items()}
@@ -68,6 +81,11 @@ class CodeBundle:
         self._folder: Path | None = None
         self._checked: set[str] = set()
         self.file_watch = FileWatch()
+        self.originals = user_codes
+        """For the driver alone. Unpickling a script's class in its own process would rewrite that class."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"originals": {}}
 
     @_blaming_the_worker()
     def install(self) -> None:
@@ -88,17 +106,17 @@ class CodeBundle:
         return nullcontext() if self._is_ours else self.file_watch.watching()
 
     @_blaming_the_worker()
-    def open(self, arm: str) -> UserCode:
+    def open(self, env_name: str) -> UserCode:
         """Refuses to let another version's results be filed under this one's key."""
         if software()[CODE] != self._package:
             raise UnfitWorkerError("cgpi_ray's own code differs from the driver's; on a cluster, run `ray up` again")
         with only_importing():
-            user_code: UserCode = pickle.loads(self._pickles[arm])
-        if arm not in self._checked and user_code.env.fingerprint() != self._fingerprints[arm]:
+            user_code: UserCode = pickle.loads(self._pickles[env_name])
+        if env_name not in self._checked and user_code.env.fingerprint() != self._fingerprints[env_name]:
             raise UnfitWorkerError(
                 f"env {user_code.env.name} behaves differently there; compare versions with `cgpi doctor`"
             )
-        self._checked.add(arm)
+        self._checked.add(env_name)
         return user_code
 
 
@@ -107,6 +125,7 @@ def _pickled(user_code: UserCode) -> bytes:
         (f"env {user_code.env.name}", user_code.env),
         ("the network", user_code.network),
         ("a method", user_code.methods),
+        *((f"algorithm {name}", code) for name, code in user_code.algorithms.items()),
     ):
         try:
             cloudpickle.dumps(part)

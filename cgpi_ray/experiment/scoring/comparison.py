@@ -10,8 +10,9 @@ from cgpi_ray.envs.tasks import task_columns
 from cgpi_ray.errors import UsageError
 from cgpi_ray.experiment.identities import Identities
 from cgpi_ray.experiment.scoring.scores import score_tables
+from cgpi_ray.study.arm import Arm
 from cgpi_ray.study.records import Record, are_one_environment
-from cgpi_ray.study.request import Arm, Request
+from cgpi_ray.study.request import Request
 from cgpi_ray.study.results import Results
 
 
@@ -21,7 +22,7 @@ class Compared(NamedTuple):
     identities: Identities
 
     def counterpart(self, record: Record) -> Arm | None:
-        """Its problem on that environment."""
+        """One of its arms on that environment."""
         own_records = zip(self.request.arms, self.records, strict=True)
         return next((arm for arm, own in own_records if are_one_environment(own, record)), None)
 
@@ -37,7 +38,8 @@ def compared(studies: Mapping[str, Compared]) -> Results:
     for name, study in studies.items():
         if reason := _difference(first, study):
             raise UsageError(f"{first_name} and {name} are not comparable: {reason}")
-    for arm, record in zip(first.request.arms, first.records, strict=True):
+    for arm, *_ in first.request.suites.values():
+        record = first.identities.record_of(arm.env)
         targets = np.array(arm.targets)
         w = task_columns(targets.shape[1])
         tasks = pd.DataFrame(targets, columns=w).reset_index(names="task")
@@ -48,7 +50,10 @@ def compared(studies: Mapping[str, Compared]) -> Results:
         ]
         tables = {name: pd.concat([part[name] for part in parts], ignore_index=True) for name in parts[0]}
         reported = tables["scores"].merge(tasks, on=w).assign(role="reported")
-        envs[arm.name] = tables | score_tables(targets, reported, harsh=not arm.learns_features)
+        own_methods = tables["agents"].set_index(["algorithm", "config"])["own_method"].to_dict()
+        envs[arm.name] = tables | score_tables(
+            targets, reported, harsh=not arm.learns_features, own_methods=own_methods
+        )
     return Results.joined(envs)
 
 
@@ -63,7 +68,7 @@ def _reported(study: str, results: Results) -> dict[str, pd.DataFrame]:
 def _difference(first: Compared, other: Compared) -> str | None:
     """Sources, hyperparameters, steps, seeds and cgpi_ray's own code may differ: they are what gets compared."""
     if not all(map(other.counterpart, first.records)) or not all(map(first.counterpart, other.records)):
-        names = [", ".join(arm.name for arm in study.request.arms) for study in (first, other)]
+        names = [", ".join(study.request.suites) for study in (first, other)]
         return (
             f"the environment {names[0]} was edited between them; if it does the same, run the older sweep with --pin"
             if names[0] == names[1]

@@ -7,14 +7,17 @@ from cgpi_ray.errors import SweepError
 from cgpi_ray.experiment.search.ranking import Ranking
 from cgpi_ray.experiment.search.suggestions import Suggestions
 from cgpi_ray.experiment.stages import Stage, stages
+from cgpi_ray.settings.space import Configuration
+from cgpi_ray.study.arm import Arm
 from cgpi_ray.study.folder import Folder
-from cgpi_ray.study.request import Arm, Evaluation, Place, Request, Trial, specialists
-from cgpi_ray.study.results import Outcome, source_score
-from cgpi_ray.study.runs import RunFiles
+from cgpi_ray.study.request import Evaluation, Place, Request, Trial
+from cgpi_ray.study.results import Outcome
+from cgpi_ray.study.runs.curves import source_score
+from cgpi_ray.study.runs.files import RunFiles
 
 
 class Search:
-    """Walks one problem's stages. Every decision reads whole stages from the folder, so no timing can sway it."""
+    """A walk through one arm's stages. Every decision reads whole stages from the folder, so no timing can sway it."""
 
     def __init__(self, folder: Folder, request: Request, arm: Arm) -> None:
         self._folder, self._request, self.arm = folder, request, arm
@@ -24,7 +27,8 @@ class Search:
         self.evaluation_failures: dict[Place, str] = {}
         """Kept apart, so that nothing that happens on a target task can reach selection."""
         self._trials: dict[Place, tuple[Trial, Stage]] = {}
-        self._ranking = Ranking([] if request.budget.samples else arm.configurations)
+        self._ranking, self._known = Ranking([]), dict[str, Configuration]()
+        self._enter([] if request.budget_of(arm).samples else arm.configurations)
         self._suggestions = Suggestions(folder, request, arm)
 
     def require_suggestions(self) -> None:
@@ -50,19 +54,27 @@ class Search:
                 for group in groups:
                     self._judge(group)
 
-    def _configurations(self, stage: Stage) -> list[str]:
+    def _configurations(self, stage: Stage) -> list[Configuration]:
         if stage.round is None:
-            configs = self._ranking.leaders()[: None if stage.role == "tuning" else 1]
+            configs = [self._known[name] for name in self._ranking.leaders()[: None if stage.role == "tuning" else 1]]
         else:
-            configs = self._suggestions.round(stage.round, self._ranking.means())[: stage.configs]
-            self._ranking.enter(configs)
+            configs = self._enter(self._suggestions.round(stage.round, self._ranking.means())[: stage.configs])
         if stage.role == "specialist":
-            return [name for winner in configs for name in specialists(self.arm, winner)]
-        twins = list(dict.fromkeys(map(self.arm.plain_twin, configs))) if self.arm.is_constrained else []
-        return twins if stage.shared else twins + configs if stage.role == "reported" else configs[: stage.configs]
+            return [Configuration(winner.items, task) for winner in configs for task in range(len(self.arm.targets))]
+        twins = (
+            list({twin.label: twin for twin in map(self.arm.plain_twin, configs)}.values()) if self.arm.forks else []
+        )
+        if stage.shared:
+            return twins
+        return twins * self.arm.reports_twin + configs if stage.role == "reported" else configs[: stage.configs]
+
+    def _enter(self, configs: list[Configuration]) -> list[Configuration]:
+        self._known |= {config.label: config for config in configs}
+        self._ranking.enter(config.label for config in configs)
+        return configs
 
     def _judge(self, seeds: list[Trial]) -> None:
-        config, steps = seeds[0].config, seeds[0].steps
+        config, steps = seeds[0].config.label, seeds[0].steps
         if failure := next((self.failures[trial.place] for trial in seeds if trial.place in self.failures), ""):
             self._ranking.fail(config, failure)
             return
@@ -74,7 +86,10 @@ class Search:
         failures = self.failures | self.evaluation_failures
         if not self._ranking.leaders():
             worst = self._ranking.table().iloc[0]
-            raise SweepError(f"every configuration failed on {self.arm.name}; {worst['config']}: {worst['failure']}")
+            of = f" of {self.arm.algorithm.name}" * (len(self._request.suites[self.arm.name]) > 1)
+            raise SweepError(
+                f"every configuration{of} failed on {self.arm.name}; {worst['config']}: {worst['failure']}"
+            )
         lost = [trial for trial, _ in self._trials.values() if trial.role != "tuning" and trial.place in failures]
         if lost:
             # Statistics over the surviving seeds would flatter the method.
@@ -82,11 +97,11 @@ class Search:
                 f"{len(lost)} of the reported agents failed, so nothing is scored; {lost[0]}: {failures[lost[0].place]}"
             )
         # For the same reason, a configuration with a failed seed is not scored at all.
-        failed = {trial.config for trial, _ in self._trials.values() if trial.place in failures}
+        failed = {trial.config.label for trial, _ in self._trials.values() if trial.place in failures}
         sound = [
             (trial, stage)
             for trial, stage in self._trials.values()
-            if trial.role != "tuning" or trial.config not in failed
+            if trial.role != "tuning" or trial.config.label not in failed
         ]
         return self._outcome([(trial, each) for trial, stage in sound for each in stage.evaluations])
 
@@ -97,7 +112,7 @@ class Search:
         for trial, stage in self._trials.values():
             files = RunFiles(self._folder, trial.run)
             if trial.role == "tuning":
-                tuning.setdefault(trial.config, []).append(trial)
+                tuning.setdefault(trial.config.label, []).append(trial)
             if (
                 trial.role != "specialist"
                 and stage.evaluations
@@ -110,9 +125,11 @@ class Search:
             return None
         if any(trial.role == "reported" for trial, _ in complete):
             return self._outcome(complete)
-        leader = min((trial.config for trial, _ in complete), key=self._ranking.order().index)
+        leader = min((trial.config.label for trial, _ in complete), key=self._ranking.order().index)
         stand_ins = {
-            trial.place: dataclasses.replace(trial, role="reported") for trial, _ in complete if trial.config == leader
+            trial.place: dataclasses.replace(trial, role="reported")
+            for trial, _ in complete
+            if trial.config.label == leader
         }
         outcome = self._outcome([(stand_ins.get(trial.place, trial), each) for trial, each in complete])
         return dataclasses.replace(
@@ -121,4 +138,6 @@ class Search:
 
     def _outcome(self, evaluated: list[tuple[Trial, Evaluation]]) -> Outcome:
         trials = [trial for trial, _ in self._trials.values()]
-        return Outcome(self.arm, self._ranking.table(), trials, self.failures | self.evaluation_failures, evaluated)
+        ranking = self._ranking.table()
+        ranking.insert(0, "algorithm", [self.arm.algorithm_of(self._known[name]) for name in ranking["config"]])
+        return Outcome(self.arm, ranking, trials, self.failures | self.evaluation_failures, evaluated)

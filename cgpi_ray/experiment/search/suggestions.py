@@ -6,10 +6,12 @@ from typing import Any
 from cgpi_ray.errors import UsageError
 from cgpi_ray.settings.numbers import format_value
 from cgpi_ray.settings.ranges import Range
-from cgpi_ray.settings.space import Axis, label
+from cgpi_ray.settings.space import Axis, Configuration
+from cgpi_ray.study.arm import Arm
 from cgpi_ray.study.files import json_bytes, read_json
 from cgpi_ray.study.folder import Folder
-from cgpi_ray.study.request import Arm, Request
+from cgpi_ray.study.migrations import labelled_configuration
+from cgpi_ray.study.request import Request
 
 _RANDOM_FIRST, _TRIES_EACH = 8, 50
 
@@ -18,29 +20,29 @@ class Suggestions:
     """Rounds are stored, so that a study outlasts a version of Optuna and a longer search extends a shorter one."""
 
     def __init__(self, folder: Folder, request: Request, arm: Arm) -> None:
-        self._folder, self._arm, self._size = folder, arm, request.budget.round_size or 1
+        self._folder, self._arm, self._size = folder, arm, request.budget_of(arm).round_size or 1
         self._path = folder.path / "searches" / f"{request.search_key(arm)}.json"
         stored = read_json(self._path, list) if self._path.exists() else []
-        # Labelled afresh, so that a configuration stored in an older spelling is not suggested again.
-        self._rounds = [[label(arm.values(config)) for config in configs] for configs in stored]
+        self._rounds = [[_stored(each, arm) for each in configs] for configs in stored]
 
     def require_stored(self, index: int) -> None:
         """That a round needs no asking, which another version of Optuna would answer differently."""
         if index >= len(self._rounds):
             raise UsageError(f"{self._path} is missing or incomplete; run the sweep again to recompute it")
 
-    def round(self, index: int, scores: Mapping[str, float]) -> list[str]:
-        """`scores` holds every earlier configuration, in the order of their suggestion."""
+    def round(self, index: int, scores: Mapping[str, float]) -> list[Configuration]:
+        """`scores` holds every earlier configuration's by its label, in the order of their suggestion."""
         if index == len(self._rounds):
             self._rounds.append(self._ask(index, scores))
             if self._folder.is_writing:
-                self._folder.write(self._path, json_bytes(self._rounds))
+                self._folder.write(self._path, json_bytes([[each.values for each in own] for own in self._rounds]))
         return self._rounds[index]
 
-    def _ask(self, seed: int, scores: Mapping[str, float]) -> list[str]:
+    def _ask(self, seed: int, scores: Mapping[str, float]) -> list[Configuration]:
         import optuna  # a sweep's settings are checked before it loads
 
-        space, fresh = self._arm.space, list[str]()
+        space, fresh = self._arm.space, dict[str, Configuration]()
+        earlier = {config.label: config for configs in self._rounds for config in configs}
         distributions = {name: _distribution(axis) for name, axis in space.items()}
         verbosity = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -50,21 +52,29 @@ class Suggestions:
                 sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_FIRST, constant_liar=True),
             )
             for config, score in scores.items():
-                values = self._arm.values(config).items()
+                values = earlier[config].items
                 params = {name: _parameter(space[name], value) for name, value in values}
                 study.add_trial(optuna.trial.create_trial(params=params, distributions=distributions, value=score))
             for attempt in range(_TRIES_EACH * self._size):
                 if attempt == 2 * self._size:  # it keeps to what has been tried
                     study.sampler = optuna.samplers.RandomSampler(seed)
                 params = study.ask(distributions).params
-                config = label({name: _value(axis, params[name]) for name, axis in space.items()})
-                if config not in scores and config not in fresh:
-                    fresh.append(config)
+                new = Configuration.of({name: _value(axis, params[name]) for name, axis in space.items()})
+                if new.label not in scores:
+                    fresh.setdefault(new.label, new)
                 if len(fresh) == self._size:
                     break
         finally:
             optuna.logging.set_verbosity(verbosity)
-        return fresh
+        return list(fresh.values())
+
+
+def _stored(config: Any, arm: Arm) -> Configuration:
+    if isinstance(config, str):
+        return labelled_configuration(config, arm.space)
+    if not isinstance(config, dict) or list(config) != list(arm.space):
+        raise UsageError(f"the study names the configuration {config!r}, which is not in its search space")
+    return Configuration.of(config)
 
 
 def _distribution(axis: Axis) -> Any:

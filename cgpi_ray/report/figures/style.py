@@ -30,11 +30,20 @@ _METHODS = {
     "CGPI-T-lower": ("#000000", "v", ":"),
     "CGPI-T-upper": ("#777777", "^", "-."),
     "CGPI-blend": ("#661100", "P", "-"),
+    "policy": ("#117733", "X", "-"),
     "random": ("#999999", "x", (0, (1, 1))),
     "specialist": ("#000000", "*", (0, (6, 2))),
 }
 # For users' methods, from Paul Tol's muted palette, which is also colour-blind-safe.
 _MORE_COLOURS, _MORE_MARKERS = ("#882255", "#332288", "#999933", "#44AA99", "#AA4499"), "PXph<>d"
+_ALGORITHMS = list(
+    zip(
+        ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#882255"),
+        "osD^vPX*",
+        strict=True,
+    )
+)
+LINES = ("-", "--", ":", "-.")
 
 _SETTINGS = {
     "font.size": 9,
@@ -89,6 +98,13 @@ def look(method: str, among: Iterable[str] = ()) -> dict[str, Any]:
     return {"color": colour, "marker": marker, "linestyle": "-"}
 
 
+def algorithm_look(place: int) -> dict[str, Any]:
+    """The look of the algorithm at that place in a legend."""
+    turn, index = divmod(place, len(_ALGORITHMS))
+    colour, marker = _ALGORITHMS[index]
+    return {"color": colour, "marker": marker, "linestyle": LINES[turn % len(LINES)]}
+
+
 def legend_below(figure: Figure, axes: Axes, columns: int = 8) -> None:
     handles, labels = axes.get_legend_handles_labels()
     fitting = max(1, _LEGEND_CHARACTERS // (max(map(len, labels), default=0) + 8))
@@ -111,5 +127,5 @@ def steps_axis(axes: Axes) -> None:
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
-def wrapped(text: str, width: int) -> str:
-    return "\n".join(textwrap.wrap(text, width, max_lines=3, placeholder="…"))
+def wrapped(text: str, width: int, lines: int = 3) -> str:
+    return "\n".join(textwrap.wrap(text, width, max_lines=lines, placeholder="…"))

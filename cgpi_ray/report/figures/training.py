@@ -1,59 +1,135 @@
-"""Figures of learning and tuning. Each takes one environment's results, and gives None if it has nothing to show."""
+"""Figures of learning and tuning. Each takes one environment's results, and gives None if it has nothing to show.
+
+The figures of tuning take one algorithm's part of them.
+"""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
-from cgpi_ray.evaluation.methods import PAPER_METHODS
-from cgpi_ray.report.figures.style import FAINT, INK, Drawing, errors, legend_below, look, panels, steps_axis, wrapped
+from cgpi_ray.report.figures.style import (
+    FAINT,
+    INK,
+    LINES,
+    Drawing,
+    algorithm_look,
+    errors,
+    legend_below,
+    look,
+    panels,
+    steps_axis,
+    wrapped,
+)
+from cgpi_ray.report.names import finalist_names, has_several_algorithms, is_external
 from cgpi_ray.settings.numbers import format_value
 from cgpi_ray.settings.ranges import Range
 from cgpi_ray.settings.space import Axis, landmarks
-from cgpi_ray.study.request import Arm
-from cgpi_ray.study.results import Results
+from cgpi_ray.study.request import Request
+from cgpi_ray.study.results import Finalist, Results
+from cgpi_ray.study.runs.run import PAPER
 
-_MOST_RANKS, _MOST_TICKS = 120, 8
-_FINALIST_LINES = ("-", "--", ":", "-.")
+_MOST_RANKS, _MOST_TICKS, _MOST_LOGGED, _LONGEST_TICK = 120, 8, 24, 24
+_NOT_LOGGED = ["env", "algorithm", "config", "role", "seed", "steps", "source_return"]
+_FEATURE_DIAGNOSTICS = re.compile(r"singular_value\d+|reward_loss|below_floor")
 
 
 def learning_curves(results: Results) -> Drawing:
-    curves = results.curves
-    tuning, reported = (curves[curves["role"] == role] for role in ("tuning", "reported"))
+    several, looks = has_several_algorithms(results), _looks(results)
+    tuning = results.curves[results.curves["role"] == "tuning"]
     figure, (axes,) = panels(1, 1 + bool(len(tuning)), 3.6, sharey=True)
-
-    def faint_lines(panel_index: int, lines: pd.Series) -> None:
-        paths = [
-            line.reset_index()[["steps", "source_return"]].to_numpy()
-            for _, line in lines.groupby(lines.index.names[:-1])
-        ]
-        axes[panel_index].add_collection(LineCollection(paths, color=FAINT, linewidth=0.7))
-        axes[panel_index].plot(*np.array([path[-1] for path in paths]).T, ".", color=FAINT)
-
-    if len(tuning):
-        means = tuning.groupby(["config", "steps"])["source_return"].mean()
-        faint_lines(0, means)
-        if (winner := results.ranking["config"].iloc[0]) in means:
-            axes[0].plot(means[winner], color=INK, marker=".")
-        axes[0].set_title("tuning: each configuration's mean, the best in black")
-    faint_lines(-1, reported.set_index(["config", "seed", "steps"])["source_return"])
-    for index, (finalist, rows) in enumerate(reported.groupby("config", sort=False)):
-        style = {
-            "color": INK,
-            "linestyle": _FINALIST_LINES[index % len(_FINALIST_LINES)],
-            "marker": ".sx^"[index // len(_FINALIST_LINES) % 4],
-        }
-        axes[-1].plot(rows.groupby("steps")["source_return"].mean(), label=" " + wrapped(finalist, 60), **style)
-    axes[-1].set_title("reported: each seed, and their mean in black")
+    for finalist, style in looks.items():
+        faint = {"color": style["color"], "alpha": 0.25} if several else {"color": FAINT}
+        if len(own := tuning[tuning["algorithm"] == finalist.algorithm]):
+            means = own.groupby(["config", "steps"])["source_return"].mean()
+            _faint_lines(axes[0], means, faint)
+            if finalist.config in means:
+                axes[0].plot(means[finalist.config], **style, markevery=_marks(means[finalist.config], several))
+        rows = results.of_finalist("curves", finalist)
+        _faint_lines(axes[-1], rows.set_index(["seed", "steps"])["source_return"], faint)
+        mean = rows.groupby("steps")["source_return"].mean()
+        axes[-1].plot(mean, **style, markevery=_marks(mean, several))
+    strong = "bold" if several else "black"
+    axes[0].set_title(f"tuning: each configuration's mean, the best in {strong}")
+    axes[-1].set_title(f"reported: each seed, and their mean in {strong}")
     axes[0].set_ylabel("source return")
     for panel in axes:
         steps_axis(panel)
-    legend_below(figure, axes[-1], 2)
-    return Drawing("learning-curves", "Learning curves", "The greedy policy's mean return on the source tasks.", figure)
+    _legend_of_finalists(figure, results, looks)
+    caption = "The greedy policy's mean return on the source tasks."
+    caption += " An External is measured only at the end." * any(is_external(results, each) for each in looks)
+    return Drawing("learning-curves", "Learning curves", caption, figure)
+
+
+def _looks(results: Results) -> dict[Finalist, dict[str, Any]]:
+    if has_several_algorithms(results):
+        return {finalist: algorithm_look(place) for place, finalist in enumerate(results.finalists)}
+    return {
+        finalist: {"color": INK, "linestyle": LINES[place % len(LINES)], "marker": ".sx^"[place // len(LINES) % 4]}
+        for place, finalist in enumerate(results.finalists)
+    }
+
+
+def _marks(line: pd.Series, sparse: bool) -> slice | None:
+    """The points that get a marker. The last always does, as it may be the only one."""
+    return slice(None, None, -max(1, len(line) // 8)) if sparse else None
+
+
+def _faint_lines(panel: Axes, lines: pd.Series, style: dict[str, Any]) -> None:
+    """`lines` is indexed by line and step."""
+    paths = [line.reset_index()[["steps", "source_return"]].to_numpy() for _, line in lines.groupby(level=0)]
+    panel.add_collection(LineCollection(paths, linewidth=0.7, **style))
+    panel.plot(*np.array([path[-1] for path in paths]).T, ".", **style)
+
+
+def _legend_of_finalists(figure: Figure, results: Results, looks: dict[Finalist, dict[str, Any]]) -> None:
+    names = finalist_names(results)
+    labels = [" " + wrapped(names[finalist], 60) for finalist in looks]  # a leading _ would hide the entry
+    columns = 2 if max(map(len, labels)) > 20 else 5
+    lines = math.ceil(len(labels) / columns) * (1 + max(label.count("\n") for label in labels))
+    figure.set_figheight(figure.get_figheight() + 0.19 * max(0, lines - 2))
+    handles = [Line2D([], [], **style) for style in looks.values()]
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+
+
+def logged_numbers(results: Results) -> Drawing | None:
+    """A panel for each number that the reported agents' algorithms log."""
+    means = {}
+    for finalist in results.finalists:
+        if not is_external(results, finalist):
+            own = results.of_finalist("curves", finalist).replace([-np.inf, np.inf], np.nan)
+            means[finalist] = own.drop(columns=_NOT_LOGGED).groupby(own["steps"]).mean().dropna(axis=1, how="all")
+    names = list(dict.fromkeys(name for table in means.values() for name in table))
+    if "singular_value0" in names:  # these have a table of their own
+        names = [name for name in names if not _FEATURE_DIAGNOSTICS.fullmatch(name)]
+    # The paper's algorithm logs only its loss, which says little unless another's is beside it.
+    if not names or (names == ["loss"] and {each.algorithm for each in means} <= {PAPER, f"constrained-{PAPER}"}):
+        return None
+    shown, looks = names[:_MOST_LOGGED], _looks(results)
+    columns = min(len(shown), 3)
+    figure, axes = panels(rows := math.ceil(len(shown) / columns), columns, 0.6 + 2.4 * rows)
+    for panel, name in zip(axes.flat, shown, strict=False):
+        for finalist, table in means.items():
+            if name in table:
+                line = table[name].dropna()
+                panel.plot(line, **looks[finalist], markevery=_marks(line, sparse=True))
+        panel.set_title(wrapped(name, 28, 4))
+        steps_axis(panel)
+        panel.xaxis.set_major_locator(MaxNLocator(4))
+    for panel in axes.flat[len(shown) :]:
+        panel.remove()
+    drawn = {finalist: looks[finalist] for finalist, table in means.items() if table.columns.isin(shown).any()}
+    _legend_of_finalists(figure, results, drawn)
+    caption = "Means over the reported seeds. Two algorithms may mean different things by the same name."
+    caption += f" {len(names) - len(shown)} more are in curves.csv." * (len(names) > len(shown))
+    return Drawing("logged-numbers", "What the algorithms logged", caption, figure)
 
 
 def ranking(results: Results) -> Drawing | None:
@@ -91,8 +167,11 @@ def ranking(results: Results) -> Drawing | None:
     )
 
 
-def effects(results: Results, arm: Arm) -> Drawing | None:
-    varied = [name for name, values in landmarks(arm.space).items() if len(values) > 1]
+def effects(results: Results, request: Request) -> Drawing | None:
+    agents = results.agents[results.agents["role"] != "specialist"].drop_duplicates("config")
+    values = {row.config: request.trial_of(row).config.values for row in agents.itertuples()}
+    arm = request.arm_of(results.envs[0], results.ranking["algorithm"].iloc[0])
+    varied = [name for name, axis in landmarks(arm.space).items() if len(axis) > 1]
     sound = results.ranking.dropna(subset="source_score").set_index("config")
     if not varied or sound.empty:
         return None
@@ -109,8 +188,8 @@ def effects(results: Results, arm: Arm) -> Drawing | None:
     columns = min(len(varied), 4)
     figure, axes = panels(rows := math.ceil(len(varied) / columns), columns, 3 * rows, sharey=True)
     for panel, name in zip(axes.flat, varied, strict=False):
-        _effect(panel, arm.space[name], [arm.values(config)[name] for config in scores.index], scores, columns)
-        panel.set_xlabel(name)
+        _effect(panel, arm.space[name], [values[config][name] for config in scores.index], scores, columns)
+        panel.set_xlabel(wrapped(name, 28))
     for panel in axes.flat[len(varied) :]:
         panel.remove()
     for panel in axes[:, 0]:
@@ -138,9 +217,14 @@ def _effect(panel: Axes, axis: Axis, values: list[Any], scores: pd.Series, colum
     panel.plot(x + np.random.default_rng(0).uniform(-0.12, 0.12, len(x)), scores, "o", color=FAINT, markersize=3.5)
     panel.plot(scores.groupby(x).mean(), "o-", color=INK)
     ticks = range(0, len(names), math.ceil(len(names) / _MOST_TICKS))
-    labels = [names[tick] for tick in ticks]
+    labels = [_shortened(names[tick]) for tick in ticks]
     panel.set_xticks(ticks, labels, rotation=90 * (sum(len(label) + 2 for label in labels) * columns > 110))
     panel.set_xlim(-0.5, len(names) - 0.5)
+
+
+def _shortened(value: str) -> str:
+    """Both ends are kept, as values such as paths differ only at one."""
+    return value if len(value) <= _LONGEST_TICK else f"{value[: _LONGEST_TICK // 2]}…{value[-_LONGEST_TICK // 2 :]}"
 
 
 def source_against_transfer(results: Results) -> Drawing | None:
@@ -148,8 +232,10 @@ def source_against_transfer(results: Results) -> Drawing | None:
     table = iqm.merge(results.ranking[["config", "rank", "source_score"]], on="config")
     if table["config"].nunique() < 2:
         return None
-    figure, axes = panels(2, 3, 4.6, sharex=True, sharey=True)
-    for panel, method in zip(axes.flat, PAPER_METHODS, strict=True):
+    methods = table["method"].unique()  # the paper's six, or the one policy
+    shape = (2, 3, 4.6) if len(methods) > 1 else (1, 1, 3.0)
+    figure, axes = panels(*shape, sharex=True, sharey=True)
+    for panel, method in zip(axes.flat, methods, strict=True):
         rows = table[table["method"] == method]
         panel.plot(rows["source_score"], rows["value"], **look(method) | {"linestyle": ""})
         best = rows[rows["rank"] == 1]

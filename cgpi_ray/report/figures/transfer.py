@@ -1,6 +1,7 @@
 """Figures of the reported agents on the targets. Each takes one environment's results."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,13 @@ from cgpi_ray.evaluation.methods import METHODS, RANDOM, REFERENCES
 from cgpi_ray.experiment.scoring.scores import target_sets
 from cgpi_ray.report.estimates import NO_SPREAD
 from cgpi_ray.report.figures.style import INK, Drawing, band, errors, legend_below, look, panels, steps_axis, wrapped
+from cgpi_ray.report.names import finalist_names
 from cgpi_ray.report.sections import METRIC_NAMES
 from cgpi_ray.settings.numbers import format_value
 from cgpi_ray.stats.aggregates import performance_profiles
 from cgpi_ray.stats.differences import differences
 from cgpi_ray.stats.intervals import MIN_SEEDS
-from cgpi_ray.study.results import Results
+from cgpi_ray.study.results import Finalist, Results
 
 _REFERENCE = "GPI-ST"
 _MOST_TARGETS, _MOST_GROUPS, _LONGEST_NAME, _TALLEST_NAME = 32, 16, 24, 6
@@ -25,42 +27,40 @@ _HARSH_SHADE = "#f3f3f3"
 
 def aggregates(results: Results) -> Drawing:
     summary = results.summary.query("role == 'reported'")
-    sets, rows = (
-        summary["targets"].unique(),
-        [(finalist, method) for finalist in results.finalists for method in results.methods_of(finalist)],
-    )
-    figure, axes = panels(len(sets), len(METRIC_NAMES), len(sets) * (0.65 + 0.22 * len(rows)), sharey=True)
-    by_key = summary.set_index(["targets", "metric", "config", "method"])
+    sets, methods = summary["targets"].unique(), results.methods
+    names = {finalist: wrapped(name, 18, 7) for finalist, name in finalist_names(results).items()}
+    rows: dict[tuple[Finalist, str], float] = {}
+    ends = [-0.5]
+    for finalist, name in names.items():
+        own = results.methods_of(finalist)
+        # One with few methods still needs the room for its name.
+        height = max(len(own), name.count("\n") + 1 if len(names) > 1 else 0)
+        rows |= {(finalist, method): ends[-1] + (height - len(own) + 1) / 2 + y for y, method in enumerate(own)}
+        ends.append(ends[-1] + height)
+    figure, axes = panels(len(sets), len(METRIC_NAMES), len(sets) * (0.65 + 0.22 * (ends[-1] + 0.5)), sharey=True)
+    by_key = summary.set_index(["targets", "metric", "algorithm", "config", "method"])
     for line, targets in zip(axes, sets, strict=True):
         for panel, (metric, name) in zip(line, METRIC_NAMES.items(), strict=True):
-            for y, (finalist, method) in enumerate(rows):
-                point = by_key.loc[[(targets, metric, finalist, method)]]
-                panel.errorbar(
-                    point["value"],
-                    y,
-                    xerr=errors(point),
-                    elinewidth=2.5,
-                    **look(method, results.methods) | {"linestyle": ""},
-                )
-                if y and rows[y - 1][0] != finalist:
-                    panel.axhline(y - 0.5, color=INK, linewidth=0.5)
+            for (finalist, method), y in rows.items():
+                point = by_key.loc[[(targets, metric, *finalist, method)]]
+                style = look(method, methods) | {"linestyle": ""}
+                panel.errorbar(point["value"], y, xerr=errors(point), elinewidth=2.5, **style)
+            for end in ends[1:-1]:
+                panel.axhline(end, color=INK, linewidth=0.5)
             panel.set_title(f"{name}, {targets} targets")
             panel.xaxis.set_major_locator(MaxNLocator(3))
-        if len(results.finalists) > 1:
-            middles = [
-                np.mean([y for y, row in enumerate(rows) if row[0] == finalist]) for finalist in results.finalists
-            ]
+        if len(names) > 1:
             side = line[-1].secondary_yaxis("right")
-            side.set_ticks(middles, [wrapped(finalist, 18) for finalist in results.finalists])
-    axes[0, 0].set_yticks(range(len(rows)), [method for _, method in rows])
-    axes[0, 0].set_ylim(len(rows) - 0.4, -0.6)
+            side.set_ticks([(start + end) / 2 for start, end in pairwise(ends)], list(names.values()))
+    axes[0, 0].set_yticks(list(rows.values()), [method for _, method in rows])
+    axes[0, 0].set_ylim(ends[-1] + 0.1, -0.6)
     figure.supxlabel("normalised score", fontsize=9)
     return Drawing(
         "aggregates", "Aggregates", "With 95% intervals, as in the paper's Figure 6. A lower gap is better.", figure
     )
 
 
-def profiles(results: Results, finalist: str) -> Drawing:
+def profiles(results: Results, finalist: Finalist) -> Drawing:
     sets = dict(target_sets(results.of_finalist("agent_scores", finalist)))
     figure, (axes,) = panels(1, len(sets), 3.4, sharey=True)
     for panel, (targets, scores) in zip(axes, sets.items(), strict=True):
@@ -74,7 +74,7 @@ def profiles(results: Results, finalist: str) -> Drawing:
     )
 
 
-def _target_groups(results: Results, finalist: str) -> tuple[str, dict[str, pd.DataFrame]]:
+def _target_groups(results: Results, finalist: Finalist) -> tuple[str, dict[str, pd.DataFrame]]:
     """The axis's name, and the scores at each tick: one target a tick, or groups of them if there are too many."""
     scores = results.of_finalist("agent_scores", finalist).dropna(subset="score")
     targets = scores.drop_duplicates("task").set_index("task")[results.task_columns]
@@ -121,7 +121,9 @@ def _side_by_side(methods: list[str], ticks: int) -> Iterator[tuple[str, np.ndar
         yield method, np.arange(ticks) + 0.8 * ((index + 0.5) / len(methods) - 0.5)
 
 
-def gains(results: Results, finalist: str) -> Drawing:
+def gains(results: Results, finalist: Finalist) -> Drawing | None:
+    if _REFERENCE not in results.methods_of(finalist):
+        return None
     (axis, groups), methods = (
         _target_groups(results, finalist),
         [name for name in results.methods_of(finalist) if name not in (_REFERENCE, RANDOM)],
@@ -150,11 +152,11 @@ def gains(results: Results, finalist: str) -> Drawing:
     return Drawing("gains", f"Gain over {_REFERENCE} by target", caption, figure)
 
 
-def bounding(results: Results, finalist: str) -> Drawing:
-    (axis, groups), methods = (
-        _target_groups(results, finalist),
-        [name for name in results.methods_of(finalist) if name in METHODS and METHODS[name].constrained],
-    )
+def bounding(results: Results, finalist: Finalist) -> Drawing | None:
+    methods = [name for name in results.methods_of(finalist) if name in METHODS and METHODS[name].constrained]
+    if not methods:
+        return None
+    axis, groups = _target_groups(results, finalist)
     shares = {
         "action_change": "actions changed",
         "lower_bounded": "values raised by L",
@@ -182,8 +184,9 @@ def bounding(results: Results, finalist: str) -> Drawing:
     )
 
 
-def over_training(results: Results, finalist: str) -> Drawing | None:
-    table = results.transfer[(results.transfer["config"] == finalist) & (results.transfer["metric"] == "iqm")]
+def over_training(results: Results, finalist: Finalist) -> Drawing | None:
+    table = results.transfer.query("metric == 'iqm'")
+    table = table[(table["algorithm"] == finalist.algorithm) & (table["config"] == finalist.config)]
     if table["steps"].nunique() < 2:
         return None
     figure, (axes,) = panels(1, table["targets"].nunique(), 3.4, sharey=True)

@@ -44,4 +44,5 @@ def declared_fields(cls: type) -> Any:
             for each in dataclasses.fields(cls)
         ]
     fields = vars(cls).get("__pydantic_fields__", {})
-    return [(name, each.annotation, each.default, each.default_factory) for name, each in fields.items()]
+    own = inspect.get_annotations(cls) if fields else {}  # the rest count with the class that declares them
+    return [(name, each.annotation, each.default, each.default_factory) for name, each in fields.items() if name in own]

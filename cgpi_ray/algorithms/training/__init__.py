@@ -1,0 +1,1 @@
+"""The loop that trains any algorithm: it owns the environment, the seeds and the checkpoints."""

@@ -1,0 +1,1 @@
+"""Runs: what defines one, and what is stored of it under runs/KEY."""
