@@ -114,7 +114,9 @@ class Algorithm(ABC):
         """The environment steps so far. In `learn`, it already counts the one that is given."""
         self.logged: dict[str, list[float]] = {}
         """For each name given to `log`, the count and the total of its values."""
-        self._not_saved = {*vars(self), "_not_saved", "psi_network", "episode", *self.unsaved} - {"rng"}
+        self._not_saved = {*vars(self), "_not_saved", "psi_network", "episode", *np.ravel(self.unsaved).tolist()} - {
+            "rng"
+        }
 
     @abstractmethod
     def build_network(self) -> Any:

@@ -193,11 +193,13 @@ class Bridge:
     def state(self) -> Arrays:
         """The built-in optimiser's and the cache's. A user's optimiser is saved as any other attribute is."""
         state = self._online.training_state() | (prefixed("adam.", self._adam.state()) if self._adam else {})
-        return state | (prefixed("targets.", self._cache.state()) if self._cache else {})
+        return state | (prefixed("targets.", self._cache.state()) if self._cache else {"uncached": np.array(True)})
 
     def load_state(self, state: Arrays) -> None:
         self._online.load_training_state(state)
         if self._adam:
             self._adam.load_state(under("adam.", state))
+        if "uncached" in state:
+            self.stop_caching_targets()
         if self._cache:
             self._cache.load_state(under("targets.", state))

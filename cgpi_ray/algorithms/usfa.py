@@ -146,12 +146,13 @@ class USFA(Algorithm):
 
     def setup(self) -> None:
         before = set(vars(self))
+        self.psi_network.set_mode(training=False)  # only `forward_train` leaves this mode
         self.target_psi_network = self.psi_network.copy()
         self.replay: Any
         self.replay, self.draws = self._build_replay_and_draws()
         self.updates, self._first_update = 0, self.settings.first_update
         self._bridge = Bridge(self)
-        self._not_saved |= vars(self).keys() - before | {"network", "w", "z", "batch"}
+        self._not_saved |= vars(self).keys() - before | {"network", "batch"}
         self.optimiser = self._bridge.build_optimiser()
 
     def _build_replay_and_draws(self) -> tuple[Any, StepDraws]:

@@ -136,6 +136,7 @@ def _measure(code: UserCode, trial: Trial, budget: Budget) -> _Unit:
     quick = spec.settings.starting_by(warm // 2)
     if isinstance(quick, Hyperparameters):
         quick = quick.changed({"lr": min(quick.lr, 1e-4), "target_period": spec.settings.target_period})
+    warm = max(warm, quick.first_update + warm // 2)
     learner = Learner(env, replace(spec, settings=quick), seed=0, fork=warm + timed, lowest_rewards=lowest)
     with closing(learner):
 

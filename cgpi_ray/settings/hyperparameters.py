@@ -31,8 +31,13 @@ class AlgorithmSettings(Settings):
         return getattr(self, "learning_starts", None) or 1
 
     def starting_by(self, step: int) -> Self:
-        """These settings, changed so that a short trial run reaches the updates."""
+        """These settings, changed so that a short trial run reaches the updates at about this step."""
+        step = self._enough_for_a_batch(step)
         return self.model_copy(update={"learning_starts": step}) if self.first_update > step else self
+
+    def _enough_for_a_batch(self, step: int) -> int:
+        size = getattr(self, "batch_size", 0)
+        return max(step, size) if isinstance(size, int) else step
 
     def require_updates(self, steps: int, budget: str = "steps") -> None:
         """Otherwise an untrained agent would pass for a result."""
@@ -83,5 +88,6 @@ class Hyperparameters(AlgorithmSettings):
 
     def starting_by(self, step: int) -> Self:
         """The buffer also wraps around and the target network is copied, so that a trial run meets both."""
+        step = self._enough_for_a_batch(step)
         shortened = {name: min(getattr(self, name), step) for name in ("replay_size", "target_period")}
         return self.model_copy(update=shortened | {"learning_starts": None})

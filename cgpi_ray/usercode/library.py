@@ -6,7 +6,7 @@ from pathlib import Path
 from cgpi_ray.usercode.filehashes import file_digest
 from cgpi_ray.usercode.syntax import short_hash
 
-RELEASED = "d961d41155f12a54"
+RELEASED = "9773f15655ca9d20"
 """The hash of code that is tested to give the results of every release. docs/development.md says when to renew it."""
 
 _MAKE_RESULTS = (

@@ -105,14 +105,41 @@ class Everything(USFA):
         self.schedule.step()
 
 
-def test_torch_code_on_the_compiled_network_trains_as_it_does_on_a_torch_network():
-    initial = own_learner(TERMINATING, Everything, **SMALL).weights()
+class Rebinding(USFA):
+    """Replaces tensors instead of editing them, and first touches the network when the gradient is there."""
 
-    class InTorch(Everything):
+    def apply_gradient(self):
+        first, *others = self.network.parameters()
+        first.grad = None
+        for parameter in others:
+            parameter.grad = parameter.grad.clamp(-1e-3, 1e-3)
+        super().apply_gradient()
+
+    def update_target(self):
+        for target, online in zip(self.target_network.parameters(), self.network.parameters(), strict=True):
+            online.data = 0.99 * online.data
+            target.data = (target.data + online.data) / 2
+
+
+class RebindingOnTunedModule(Rebinding):
+    def build_network(self):
+        return Gated(self.obs_shape[0], self.actions, self.d)
+
+
+class OneTaskAnEpisode(USFA):
+    def task(self):
+        return super().task() if self.episode.steps == 0 else self.w
+
+
+@pytest.mark.parametrize("algorithm", [Everything, Rebinding])
+def test_torch_code_on_the_compiled_network_trains_as_it_does_on_a_torch_network(algorithm):
+    initial = own_learner(TERMINATING, algorithm, **SMALL).weights()
+
+    class InTorch(algorithm):
         def build_network(self):
             return mlp_agent(initial, self.sources).requires_grad_()
 
-    ours, theirs = (own_learner(TERMINATING, each, **SMALL) for each in (Everything, InTorch))
+    ours, theirs = (own_learner(TERMINATING, each, **SMALL) for each in (algorithm, InTorch))
     for learner in (ours, theirs):
         learner.train_until(60)
     for name, array in ours.weights().items():
@@ -140,7 +167,7 @@ class Gated(torch.nn.Module):
 
 
 @pytest.mark.parametrize("env", [Slippery, "scavenger-2"])
-@pytest.mark.parametrize("algorithm", [Everything, OnTunedModule])
+@pytest.mark.parametrize("algorithm", [Everything, OnTunedModule, Rebinding, RebindingOnTunedModule, OneTaskAnEpisode])
 def test_a_checkpoint_continues_exactly_and_no_global_state_leaks(env, algorithm):
     def new():
         return own_learner(env, algorithm, **SMALL)
@@ -182,6 +209,15 @@ def subclass(base=USFA, **members):
     return type(base)("Mine", (base,), {"__module__": __name__} | members)
 
 
+class Shifted(Gated):
+    def __init__(self, *sizes):
+        super().__init__(*sizes)
+        self.shift = torch.randn(2)  # in no buffer
+
+    def forward(self, obs, z):
+        return super().forward(obs + self.shift, z)
+
+
 UNSEEDED = np.random.default_rng()
 
 
@@ -204,6 +240,9 @@ UNSEEDED = np.random.default_rng()
         (subclass(build_optimiser=lambda self, parameters: "adam"), "must return a torch optimiser"),
         (subclass(build_optimizer=lambda self, parameters: None), "did you mean to override build_optimiser"),
         (subclass(td_targets=lambda self, batch: None), "did you mean to override td_target"),
+        (subclass(epsilon=lambda self: setattr(self, "steps", self.steps + 1) or 0), "has changed self.steps"),
+        (subclass(setup=lambda self: USFA.setup(self) or setattr(self, "actions", [])), "has changed self.actions"),
+        (subclass(build_network=lambda self: Shifted(2, 4, 2)), "other outputs once its weights are stored"),
         (subclass(epsilon=0.5), "epsilon is a method"),
         (subclass(lr=0.5), "lr is a setting"),
         (subclass(epsilon=lambda self: 1 / 0), r"Mine raised ZeroDivisionError.*test_subclasses.py"),
@@ -248,3 +287,28 @@ def test_declared_defaults_win_over_the_environments_and_the_rest_follow_it():
 
     settings = cgpi_ray.train("scavenger-2", algorithm=Mine, steps=256).hyperparameters
     assert (settings.batch_size, settings.replay_size, settings.target_period) == (3, 256, 100)
+
+
+class WithoutReplacement(cgpi_ray.Algorithm):
+    class Settings(cgpi_ray.Algorithm.Settings):
+        sampled: int = 100
+        learning_starts: int = 100
+
+    def build_network(self):
+        return Gated(2, 4, 2)
+
+    def setup(self):
+        self.memory = []
+
+    def act(self, obs):
+        return 0
+
+    def learn(self, transition):
+        self.memory.append(transition)
+        if self.steps >= self.settings.learning_starts:
+            self.log(sampled=len(random.sample(self.memory, self.settings.sampled)), training=self.network.training)
+
+
+def test_an_algorithm_that_needs_its_late_start_is_not_refused_and_its_network_is_in_training_mode():
+    curves = run_inline(dict.fromkeys(SMALL.keys() - {"lr"}), algorithms=WithoutReplacement, seeds=1).results.curves
+    assert curves[["sampled", "training"]].to_numpy().tolist() == [[100, 1]]

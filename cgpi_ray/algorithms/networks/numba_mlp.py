@@ -8,7 +8,7 @@ import numpy as np
 from cgpi_ray.algorithms.networks.psi import Optimiser, Psi
 from cgpi_ray.arrays import Arrays, under
 from cgpi_ray.kernels.adam import Adam
-from cgpi_ray.kernels.mlp import Backward, Mlp
+from cgpi_ray.kernels.mlp import Backward, Mlp, Parameters
 
 
 class NumbaMLP(Psi):
@@ -17,9 +17,12 @@ class NumbaMLP(Psi):
     def __init__(self, weights: Arrays, d: int, *, trained: bool = True) -> None:
         self.d, self._mlp, self._trained = d, Mlp(weights), trained
         self._train_inputs: tuple[np.ndarray, np.ndarray] | None = None
-        self._overwritten = self.has_module = False
+        self._overwritten = self._has_gradient = False
+        self._module: Any = None
 
     def __call__(self, obs: np.ndarray, z: np.ndarray) -> np.ndarray:
+        if self._module is not None:
+            self._module.rejoin()
         self._overwritten = True
         return self._mlp(obs, z)
 
@@ -27,8 +30,9 @@ class NumbaMLP(Psi):
         return self(obs.reshape(len(obs), -1), z)
 
     def forward_train(self, obs: np.ndarray, z: np.ndarray) -> np.ndarray:
+        psi = self(obs, z)
         self._train_inputs, self._overwritten = (obs, z), False
-        return self._mlp(obs, z)
+        return psi
 
     @cached_property
     def backward_pass(self) -> Backward:
@@ -38,19 +42,36 @@ class NumbaMLP(Psi):
         if self._overwritten and self._train_inputs:  # a user's loss made a pass of its own
             self._mlp(*self._train_inputs)
         self.backward_pass(gradient)
-        if self.has_module:
-            self.module.share_gradient(self.backward_pass.gradient)
+        self._has_gradient = True
+        if self._module is not None:
+            self._module.share_gradient()
 
     def zero_gradient(self) -> None:
-        if self.has_module:
-            self.module.zero_grad()
+        self._has_gradient = False
+        if self._module is not None:
+            self._module.zero_grad()
 
-    @cached_property
+    @property
     def module(self) -> Any:
-        from cgpi_ray.algorithms.networks.linear_stack import LinearStack
+        if self._module is None:
+            from cgpi_ray.algorithms.networks.linear_stack import LinearStack
 
-        self.has_module = True
-        return LinearStack(self._mlp.parameters).requires_grad_(self._trained)
+            gradient = self.backward_pass.gradient if self._trained else None
+            self._module = LinearStack(self._mlp.parameters, gradient).requires_grad_(self._trained)
+            if self._has_gradient:
+                self._module.share_gradient()
+        return self._module
+
+    def parameters(self) -> Parameters:
+        """The weights, with whatever a user's torch code has done to them."""
+        if self._module is not None:
+            self._module.rejoin()
+        return self._mlp.parameters
+
+    def gradient(self) -> Parameters:
+        if self._module is not None:
+            self._module.rejoin_gradient()
+        return self.backward_pass.gradient
 
     def adam(self, lr: float) -> Optimiser:
         return _NumbaAdam(self, lr)
@@ -59,13 +80,13 @@ class NumbaMLP(Psi):
         return type(self)(self.state(), self.d, trained=False)
 
     def copy_from(self, other: Self) -> None:
-        self._mlp.parameters.flat[:] = other._mlp.parameters.flat
+        self.parameters().flat[:] = other.parameters().flat
 
     def state(self) -> Arrays:
-        return self._mlp.parameters.export()
+        return self.parameters().export()
 
     def load_state(self, state: Arrays) -> None:
-        self._mlp.parameters.load(state)
+        self.parameters().load(state)
 
     def weights(self) -> Arrays:
         return self.state()
@@ -73,11 +94,11 @@ class NumbaMLP(Psi):
 
 class _NumbaAdam(Optimiser):
     def __init__(self, network: NumbaMLP, lr: float) -> None:
-        self._adam, self._gradient, self._steps = Adam(network._mlp.parameters, lr), network.backward_pass.gradient, 0
+        self._network, self._adam, self._steps = network, Adam(network.parameters(), lr), 0
 
     def step(self) -> None:
         self._steps += 1
-        self._adam.step(self._gradient, self._steps)
+        self._adam.step(self._network.gradient(), self._steps)
 
     def state(self) -> Arrays:
         moments = self._adam.mean.export("mean.") | self._adam.square.export("square.")

@@ -55,6 +55,9 @@ class Psi(ABC):
         """w (N, d) for tasks (N, ...). They differ only where features are learned, and a task is a goal."""
         return tasks
 
+    def set_mode(self, *, training: bool) -> None:  # noqa: B027
+        """As torch's `Module.train`."""
+
     @abstractmethod
     def forward_train(self, obs: np.ndarray, z: np.ndarray) -> np.ndarray:
         """The pass that `backward` differentiates."""

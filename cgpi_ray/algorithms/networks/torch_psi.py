@@ -95,13 +95,13 @@ class TorchPsi(Psi):
             yield
 
     def forward_train(self, obs: np.ndarray, z: np.ndarray) -> np.ndarray:
-        self._set_mode(training=True)
+        self.set_mode(training=True)
         with torch.set_grad_enabled(True):
             self._output = self._each_policy(obs, z) if self._trains_without_noise else self._forward(obs, z)
-        self._set_mode(training=False)
+        self.set_mode(training=False)
         return _by_policy(self._output, z)
 
-    def _set_mode(self, *, training: bool) -> None:
+    def set_mode(self, *, training: bool) -> None:
         """As `Module.train` does, but several times as fast where no part has its own."""
         if self._has_own_modes:
             self.module.train(training)

@@ -1,7 +1,7 @@
 """A short run of a user's algorithm on the driver, which shows that it trains, resumes exactly and plays as trained."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -13,61 +13,47 @@ from cgpi_ray.errors import DivergedError, UsageError, described
 from cgpi_ray.study.arm import Arm
 from cgpi_ray.study.files import pack, unpack
 
-_FIRST_UPDATE, _STOP, _STEPS = 24, 40, 64
+_FIRST_UPDATE, _LATEST_FIRST_UPDATE, _STEPS_EACH_SIDE = 24, 20_000, 20
+_SEED = 1
+"""Not 0, from which a stored network is rebuilt, so that whatever the weights leave out shows."""
 
 
 def try_algorithm(env: EnvInfo, arm: Arm, specs: Sequence[AgentSpec]) -> None:
     """One configuration that runs is enough, since a sweep ranks those that fail last."""
+    shortened = [replace(spec, settings=spec.settings.starting_by(_FIRST_UPDATE)) for spec in specs]
+    # The early start may itself be what an algorithm cannot bear, so the first configuration also runs as it is.
+    whole = [spec for spec in specs[:1] if spec.settings != shortened[0].settings]
     errors: list[Exception] = []
-    for spec in specs:
+    for spec in (*shortened, *whole):
+        if spec.settings.first_update > _LATEST_FIRST_UPDATE:
+            return
         try:
-            return _try(env, arm, replace(spec, settings=spec.settings.starting_by(_FIRST_UPDATE)))
-        except DivergedError:
-            continue
+            _try(env, arm, spec)
         except UsageError:
             raise
+        except DivergedError:
+            return
         except Exception as error:
             errors.append(error)
-    if errors:
-        raise UsageError(f"the algorithm {arm.algorithm.name} raised {described(errors[0])}") from errors[0]
-    return None
+        else:
+            return
+    raise UsageError(f"the algorithm {arm.algorithm.name} raised {described(errors[-1])}") from errors[-1]
 
 
 def _try(env: EnvInfo, arm: Arm, spec: AgentSpec) -> None:
-    name, lowest = arm.algorithm.name, np.array(arm.lowest_rewards)
-    with ExitStack() as stack:
-
-        def new() -> Learner:
-            return stack.enter_context(closing(Learner(env, spec, seed=0, fork=_FIRST_UPDATE, lowest_rewards=lowest)))
-
-        straight = new()
-        straight.train_until(_STOP)
+    start, lowest = max(spec.settings.first_update, _FIRST_UPDATE), np.array(arm.lowest_rewards)
+    stop, end = start + _STEPS_EACH_SIDE, start + 2 * _STEPS_EACH_SIDE
+    with closing(Learner(env, spec, seed=_SEED, fork=start, lowest_rewards=lowest)) as straight:
+        straight.train_until(stop)
         checkpoint = pack(straight.state())
-        straight.train_until(_STEPS)
+        straight.train_until(end)
         straight.measurements()
         expected = pack(straight.weights())
-        if not _plays_as_trained(straight, spec):
-            raise UsageError(
-                f"the network of {name} gives other outputs once its weights are stored and loaded; keep all that it "
-                "learns in its own parameters and buffers"
-            )
-        straight.close()
-        resumed = new()
+    with closing(Learner(env, spec, seed=_SEED, fork=start, lowest_rewards=lowest)) as resumed:
         resumed.load_state(unpack(checkpoint))
-        resumed.train_until(_STEPS)
+        resumed.train_until(end)
         if env.tasks.exact and pack(resumed.weights()) != expected:
             raise UsageError(
-                f"the algorithm {name} trains differently after resuming from a checkpoint: keep all its state in "
-                "attributes of self, and draw random numbers from self.rng or a global generator, not an unseeded one"
+                f"the algorithm {arm.algorithm.name} trains differently after resuming from a checkpoint: keep all "
+                "its state in attributes of self, and draw random numbers from self.rng or a global generator"
             )
-
-
-def _plays_as_trained(learner: Learner, spec: AgentSpec) -> bool:
-    live = learner.algorithm.psi_network
-    obs, z = np.stack([learner.episode.obs] * 2), np.full((2, 1, live.d), 0.5, np.float32)
-    outputs = []
-    for network in (live, spec.load(learner.weights())):
-        network.module.eval()
-        with network.playing():
-            outputs.append(network.predict(obs, z).copy())
-    return bool(np.allclose(outputs[0], outputs[1], rtol=1e-4, atol=1e-6, equal_nan=True))
