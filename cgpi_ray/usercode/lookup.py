@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import inspect
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -24,8 +25,27 @@ _INSTALLED = sysconfig.get_path("stdlib"), sysconfig.get_path("scripts")
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 
 
+def _installed_apart() -> tuple[str, ...]:
+    """The packages that `pip install --target` has put in other folders of the import path."""
+    folders = [Path(entry).absolute() for entry in sys.path if _PACKAGE_FOLDERS.isdisjoint(Path(entry).parts)]
+    records = ((folder, record) for folder in folders for record in folder.glob("*.dist-info/RECORD"))
+    names = {
+        (folder, re.split("[/,]", line)[0])
+        for folder, record in records
+        for line in record.read_text("utf-8", "replace").splitlines()
+    }
+    return tuple(f"{folder / name}{'/' * (folder / name).is_dir()}" for folder, name in names if name.strip("."))
+
+
+_APART = _installed_apart()
+
+
+def _is_in_a_package(path: str) -> bool:
+    return f"{path}/".startswith(_APART) or not _PACKAGE_FOLDERS.isdisjoint(Path(path).parts)
+
+
 def is_installed(path: str) -> bool:
-    return path.startswith(_INSTALLED) or not _PACKAGE_FOLDERS.isdisjoint(Path(path).parts)
+    return path.startswith(_INSTALLED) or _is_in_a_package(path)
 
 
 def is_users(module: str | None) -> bool:
@@ -100,7 +120,7 @@ def _is_program(module: str) -> bool:
     places = spec.submodule_search_locations or [spec.origin or ""]
     if not any(map(is_installed, places)):
         return False
-    return "__main__" in parts or any(_PACKAGE_FOLDERS.isdisjoint(Path(place).parts) for place in places)
+    return "__main__" in parts or not all(map(_is_in_a_package, places))
 
 
 def find(reference: str, kind: str) -> Any:

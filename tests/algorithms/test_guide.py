@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import runpy
 import signal
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -73,7 +74,7 @@ def test_each_resumes_to_the_same_bytes_after_kill_9(guide, name):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("own_ray", "ready_mlflow")
-def test_all_of_them_resume_after_kill_9_of_a_real_sweep():
+def test_all_of_them_resume_after_kill_9_of_a_real_sweep(monkeypatch):
     steps = 6000
     Path("sweep.py").write_text(ideas_script(steps=steps, seeds=1, checkpoint_seconds=0))
     with start("--cpus=7") as sweep:
@@ -86,8 +87,10 @@ def test_all_of_them_resume_after_kill_9_of_a_real_sweep():
     assert stored("study") == stored("straight")
 
     (seed,) = (each for each in mlflow_runs()[1] if "curve/epsilon" in each.data.metrics)
+    monkeypatch.syspath_prepend(".")
     agent = cgpi_ray.load_agent(seed.info.run_id, algorithm="sweep:DecayingEpsilon")
     assert agent.weights().keys() == cgpi_ray.Study("study").agent(algorithm="DecayingEpsilon").weights().keys()
+    del sys.modules["sweep"]
 
 
 def test_each_changes_training(guide):

@@ -40,7 +40,7 @@ def test_a_copy_of_the_script_runs_on_an_installed_package(tmp_path):
     call(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", "repo")
     assert install(next(Path("dist").glob("*.whl")), "from-wheel") == install(f"git+file://{tmp_path}/repo", "from-git")
 
-    assert Path("from-wheel/cgpi_ray/envs/room/room.lua").exists()
+    assert Path("from-wheel/cgpi_ray/envs/builtin/room/room.lua").exists()
 
     shutil.copy(ROOT / "sweeps/reacher_hparams.py", "sweep.py")
     out = run(
@@ -54,4 +54,4 @@ def test_a_copy_of_the_script_runs_on_an_installed_package(tmp_path):
     )
     assert "CGPI-ST" in out
     assert Path("results/reacher-hparams/report.html").exists()
-    assert list(Path("from-wheel/cgpi_ray/usfa").rglob("products.*.nbi")), "the workers compiled the installed copy"
+    assert list(Path("from-wheel/cgpi_ray/kernels").rglob("products.*.nbi")), "the workers compiled the installed copy"

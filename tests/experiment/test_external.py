@@ -160,7 +160,7 @@ def test_a_policy_gets_observations_in_the_environments_own_types(space):
 @pytest.mark.usefixtures("own_ray", "ready_mlflow")
 def test_the_script_that_compares_with_morl_baselines():
     pytest.importorskip("morl_baselines")
-    shutil.copy(ROOT / "sweeps/compare_algorithms.py", "sweep.py")
+    shutil.copy(ROOT / "examples/compare_algorithms.py", "sweep.py")
     out = run("--steps=400", "--seeds=3", "--episodes=1", "--targets=cube:4", "--set=replay_size=64", "--out=study")
     pairs = Study("study").differences.query("algorithm == 'envelope' and metric == 'iqm' and targets == 'all'")
     assert pairs["versus_algorithm"].tolist() == ["usfa", "AbsoluteError"]

@@ -205,3 +205,16 @@ def test_plain_data_have_the_same_hash_exactly_when_they_are_written_alike(first
 def test_the_released_hash_is_that_of_this_code():
     """If tests/study/test_releases.py passes, this code gives every release's results: write its hash into RELEASED."""
     assert library_digest() == RELEASED
+
+
+def test_a_package_installed_into_a_folder_of_its_own_counts_as_installed_and_its_neighbours_do_not():
+    for name in ("theirs/__init__.py", "theirs_too.py", "theirs_mine.py", "theirs-1.dist-info/RECORD"):
+        Path("apart", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("apart", name).touch()
+    Path("apart/theirs-1.dist-info/RECORD").write_text("../../bin/x,,\ntheirs/__init__.py,,\ntheirs_too.py,,\n")
+    program = """
+from cgpi_ray.usercode.lookup import is_users, load
+print([is_users(load(name, name).__name__) for name in ("theirs", "theirs_too", "theirs_mine")])
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], env=os.environ | {"PYTHONPATH": "apart"})
+    assert printed.decode().strip() == "[False, False, True]"
