@@ -7,6 +7,7 @@ import numpy as np
 
 from cgpi_ray.algorithms.base import Algorithm, Transition
 from cgpi_ray.algorithms.bridge import Bridge, Missing
+from cgpi_ray.algorithms.frames import FrameReplay
 from cgpi_ray.algorithms.networks.numba_mlp import NumbaMLP
 from cgpi_ray.algorithms.randomness import StepDraws, Stream, generator
 from cgpi_ray.algorithms.replay import Batch, Replay
@@ -79,7 +80,12 @@ class USFA(Algorithm):
 
     def sample(self) -> Batch:
         """`batch_size` transitions, drawn uniformly with replacement."""
-        return self._bridge.given(self._batch_at(self.draws.slots(self.steps - 1)))
+        # The draws hold one minibatch a step, for a buffer that gets one transition a step.
+        if self._sampled_at < self.steps == self.replay.steps and self.steps >= self._first_update:
+            self._sampled_at, slots = self.steps, self.draws.slots(self.steps - 1)
+        else:
+            slots = self.rng.integers(len(self.replay), size=self.settings.batch_size)
+        return self._bridge.given(self._batch_at(slots))
 
     def td_target(self, batch: Batch) -> Tensor:
         """y (N, policies, d). No gradient flows through it."""
@@ -150,7 +156,7 @@ class USFA(Algorithm):
         self.target_psi_network = self.psi_network.copy()
         self.replay: Any
         self.replay, self.draws = self._build_replay_and_draws()
-        self.updates, self._first_update = 0, self.settings.first_update
+        self.updates, self._sampled_at, self._first_update = 0, 0, self.settings.first_update
         self._bridge = Bridge(self)
         self._not_saved |= vars(self).keys() - before | {"network", "batch"}
         self.optimiser = self._bridge.build_optimiser()
@@ -164,12 +170,15 @@ class USFA(Algorithm):
         return self.replay.batch(slots)
 
     def _parts(self) -> dict[str, Any]:
-        return {
-            "replay.": self.replay,
-            "online.": self.psi_network,
-            "target.": self.target_psi_network,
-            "": self._bridge,
-        }
+        parts = {"online.": self.psi_network, "target.": self.target_psi_network, "": self._bridge}
+        return parts if self._has_own_replay else {"replay.": self.replay} | parts
+
+    def _saved(self) -> dict[str, Any]:
+        return super()._saved() | ({"replay": self.replay} if self._has_own_replay else {})
+
+    @property
+    def _has_own_replay(self) -> bool:
+        return type(self.replay) not in (Replay, FrameReplay)
 
     def state(self) -> Arrays:
         state = super().state() | {"updates": np.array(self.updates, np.int64)}

@@ -1,6 +1,7 @@
 """Subclasses of the USFA: the readable parts against their compiled twins, exact resuming, and mistakes."""
 
 import random
+from collections import deque
 
 import numpy as np
 import pytest
@@ -126,6 +127,20 @@ class RebindingOnTunedModule(Rebinding):
         return Gated(self.obs_shape[0], self.actions, self.d)
 
 
+class OwnReplay(USFA):
+    def setup(self):
+        super().setup()
+        self.replay = deque(maxlen=30)
+
+    def store(self, step):
+        self.replay.append((self.steps, step.obs, self.z, step.action, step.phi, step.next_obs, step.terminated))
+
+    def sample(self):
+        return cgpi_ray.Batch(
+            *(torch.tensor(np.array(each)) for each in zip(*random.sample(self.replay, 4), strict=True))
+        )
+
+
 class OneTaskAnEpisode(USFA):
     def task(self):
         return super().task() if self.episode.steps == 0 else self.w
@@ -167,7 +182,9 @@ class Gated(torch.nn.Module):
 
 
 @pytest.mark.parametrize("env", [Slippery, "scavenger-2"])
-@pytest.mark.parametrize("algorithm", [Everything, OnTunedModule, Rebinding, RebindingOnTunedModule, OneTaskAnEpisode])
+@pytest.mark.parametrize(
+    "algorithm", [Everything, OnTunedModule, Rebinding, RebindingOnTunedModule, OwnReplay, OneTaskAnEpisode]
+)
 def test_a_checkpoint_continues_exactly_and_no_global_state_leaks(env, algorithm):
     def new():
         return own_learner(env, algorithm, **SMALL)
@@ -181,6 +198,23 @@ def test_a_checkpoint_continues_exactly_and_no_global_state_leaks(env, algorithm
         resumed.load_state(unpack(checkpoint))
     assert pack(resumed.state()) == pack(straight.state())
     assert before == (random.getstate(), torch.get_rng_state().tolist(), np.random.get_state()[1].tolist())  # noqa: NPY002
+
+
+@pytest.mark.parametrize("kept", [1, 3])
+def test_every_minibatch_is_new_and_of_filled_slots_however_often_a_subclass_stores_and_updates(kept):
+    batches = []
+
+    class Eager(USFA):
+        def learn(self, transition):
+            if self.steps % kept == 0:
+                self.store(transition)
+                for _ in range(3):
+                    self.update()
+                    batches.append((self.batch.slots.tolist(), len(self.replay)))
+
+    own_learner(Walk, Eager, hidden=4, replay_size=40, batch_size=16).train_until(90)
+    assert all(max(slots) < filled for slots, filled in batches)
+    assert len({tuple(slots) for slots, _ in batches[9:]}) == len(batches[9:])
 
 
 def test_only_a_quiet_network_on_the_tuned_module_has_its_targets_cached():
