@@ -32,6 +32,8 @@ class USFA(Algorithm):
 
     Settings = Hyperparameters
     method = "CGPI-T"
+    _sampled_at: int
+    _first_update: int
     # An instance's own attributes take the place of these.
     _bridge: Any = Missing("its setup must call super().setup() first")
     z: Any = Missing("its act must call super().act(obs); to explore in another way, override choose_action")
