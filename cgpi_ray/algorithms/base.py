@@ -141,14 +141,12 @@ class Algorithm(ABC):
     def log(self, **numbers: Any) -> None:
         """Adds to the learning curve. Each point holds the mean of a name's numbers since the point before."""
         for name, value in numbers.items():
-            if name not in self.logged:
-                self.logged[checked_curve_name(name)] = [0, 0.0]
+            totals = self.logged.get(name) or self.logged.setdefault(checked_curve_name(name), [0, 0.0])
             count, total = (1, value) if type(value) is float else _count_and_total(value)
-            if name == "loss" and not math.isfinite(total):
-                raise DivergedError(self.steps)
-            totals = self.logged[name]
             totals[0] += count
             totals[1] += total
+            if not math.isfinite(total) and name == "loss":
+                raise DivergedError(self.steps)
 
     def diagnostics(self) -> dict[str, float]:
         """Numbers that are measured once for each point of the learning curve. This must change no state."""

@@ -1,6 +1,7 @@
 """Joins the parts of a `USFA` that a user has written in torch to those that run as compiled code on NumPy arrays."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from cgpi_ray.kernels.bootstrap import discounted_best, squared_error
 
 _MAY_EDIT_REPLAY = ("learn", "update", "store", "sample")
 _MAY_SEE_TARGETS = ("act", "choose_action", "td_target", "bootstrap", "psi", "target_psi")
+
+_first_rows = cache(np.arange)
 
 
 class Missing:
@@ -39,14 +42,15 @@ class Bridge:
         self._z_shape = usfa.settings.policy_samples, self._online.d
         self._torch: Any = None
         self._sampled = self._sampled_arrays = Batch._make([None] * len(Batch._fields))
-        self._own_loss = usfa.overrides("loss")
+        self.has_own_loss = usfa.overrides("loss")
         self._adam: Optimiser | None = None
         self._cache: TargetCache | None = None
-        if isinstance(usfa.replay, Replay) and not any(map(usfa.overrides, _MAY_EDIT_REPLAY)):
+        has_plain_replay = isinstance(usfa.replay, Replay) and not any(map(usfa.overrides, _MAY_EDIT_REPLAY))
+        if has_plain_replay and TargetCache.pays(self._target, usfa.settings):
             self._cache = TargetCache(usfa.replay, self._target, usfa.actions, usfa.settings)
         self._next_psi: np.ndarray | None = None
         is_torch = self._online.may_be_cached and not self._online.rows_are_exact
-        self._looks_ahead = is_torch and self._cache is not None and not any(map(usfa.overrides, _MAY_SEE_TARGETS))
+        self._looks_ahead = is_torch and has_plain_replay and not any(map(usfa.overrides, _MAY_SEE_TARGETS))
         if not usfa.is_papers():
             import torch
 
@@ -64,12 +68,10 @@ class Bridge:
 
     def taken(self, batch: Batch, target: Any) -> tuple[Batch, np.ndarray]:
         """A batch and its TD targets as arrays."""
-        arrays = self._arrays(batch)
+        arrays = self._sampled_arrays if batch is self._sampled else self._checked_batch(batch)
         return arrays, self._checked("td_target must return", target, arrays.z.shape) if self._torch else target
 
-    def _arrays(self, batch: Batch) -> Batch:
-        if batch is self._sampled:
-            return self._sampled_arrays
+    def _checked_batch(self, batch: Batch) -> Batch:
         if not isinstance(batch, Batch):
             raise self._mistake(f"sample must return a cgpi_ray.Batch; it returned {type(batch).__name__}")
         count, d, said = len(batch.action), self._online.d, "a batch must have"
@@ -91,10 +93,10 @@ class Bridge:
         )
 
     def checked_task(self, w: Any) -> np.ndarray:
-        return self._checked("task must return", w, self._z_shape[1:], np.float64) if self._torch else w
+        return self._checked("task must return", w, self._z_shape[1:], np.float64).copy() if self._torch else w
 
     def checked_policy_vectors(self, z: Any) -> np.ndarray:
-        return self._checked("policy_vectors must return", z, self._z_shape) if self._torch else z.astype(np.float32)
+        return self._checked("policy_vectors must return", z, self._z_shape) if self._torch else z
 
     def checked_slots(self, given: Any) -> np.ndarray:
         slots = self._checked("minibatch needs slots of", given, (-1,), np.int64)
@@ -142,14 +144,14 @@ class Bridge:
 
     def _compiled_td_target(self, batch: Batch) -> Any:
         """The twin of `USFA.td_target`."""
-        arrays = self._arrays(batch)
+        arrays = self._sampled_arrays if batch is self._sampled else self._checked_batch(batch)
         if self._cache and batch is self._sampled:
             values, rows = self._cache.filled(arrays.slots), arrays.slots
         else:
-            values, rows = self._target(arrays.next_obs, arrays.z), np.arange(len(arrays.z))
+            values, rows = self._target(arrays.next_obs, arrays.z), _first_rows(len(arrays.z))
         online = self._online(arrays.next_obs, arrays.z) if self._next_psi is None else self._next_psi
-        self._next_psi, gamma = None, self._usfa.settings.gamma
-        target = discounted_best(online, arrays.z, arrays.phi, arrays.terminated, values, rows, gamma)
+        self._next_psi, gamma, target = None, self._usfa.settings.gamma, np.empty(arrays.z.shape, np.float32)
+        discounted_best(online, arrays.z, arrays.phi, arrays.terminated, values, rows, gamma, target)
         return self._torch.from_numpy(target) if self._torch else target
 
     def forget_targets(self) -> None:
@@ -161,10 +163,11 @@ class Bridge:
 
     def loss_and_gradient(self, psi: np.ndarray, actions: np.ndarray, target: np.ndarray) -> tuple[float, np.ndarray]:
         """`USFA.loss` and its gradient by psi (N, policies, actions, d), of whose policies the first have a target."""
-        if not self._own_loss:
-            return squared_error(psi, actions, target)
+        gradient = np.zeros(psi.shape, np.float32)
+        if not self.has_own_loss:
+            return squared_error(psi, actions, target, gradient), gradient
         torch, places = self._torch, (np.arange(len(psi)), slice(target.shape[1]), actions)
-        gradient, taken = np.zeros(psi.shape, np.float32), torch.from_numpy(psi[places]).requires_grad_()
+        taken = torch.from_numpy(psi[places]).requires_grad_()
         with torch.enable_grad():
             loss = self._usfa.loss(taken, torch.from_numpy(target))
         if not (isinstance(loss, torch.Tensor) and loss.numel() == 1 and loss.requires_grad):

@@ -28,25 +28,29 @@ class ConstrainedUSFA(USFA):
         if self.settings.constraint:
             assert self.context.lowest_rewards is not None
             self._bounds = Bounds(self.sources, value_floors(self.context.lowest_rewards, self.settings.gamma))
-            self._source_policies = np.tile(self.sources.astype(np.float32), (self.settings.batch_size, 1, 1))
-            self._not_saved |= {"_bounds", "_source_policies"}
+            self._buffers: dict[tuple[int, ...], tuple[np.ndarray, ...]] = {}
+            self._not_saved |= {"_bounds", "_buffers"}
 
     def backward(self, batch: Batch, target: Any) -> float:
         if not self.settings.constraint or self.steps <= self.context.fork:
             return super().backward(batch, target)
         batch, target = self._bridge.taken(batch, target)
-        (states, policies, d), task = batch.z.shape, self.draws.spanned_task(self.steps - 1)
-        if len(self._source_policies) != states:
-            self._source_policies = np.tile(self._source_policies[0], (states, 1, 1))
-        tasks, z = np.empty((states, d)), np.empty((states, policies + 1, d), np.float32)
+        task = self.draws.spanned_task(self.steps - 1)
+        sources, tasks, z = self._buffers.get(batch.z.shape) or self._new_buffers(*batch.z.shape)
         # w' rides along as one more policy, so one backward pass serves both parts of the loss.
         tasks[:], z[:, :-1], z[:, -1] = task, batch.z, task
 
-        source_psi = self.psi_network(batch.obs, self._source_policies)
+        source_psi = self.psi_network(batch.obs, sources)
         lower, upper = gpi_values(source_psi, tasks), self._bounds.upper(source_psi, tasks)
         psi = self.psi_network.forward_train(batch.obs, z)
-        psi = psi.copy() if self.overrides("loss") else psi  # that loss may make a pass of its own
+        psi = psi.copy() if self._bridge.has_own_loss else psi  # that loss may make a pass of its own
         loss, gradient = self._bridge.loss_and_gradient(psi, batch.action, target)
         loss += add_interval_error(psi, task, lower, upper, self.settings.constraint, gradient)
         self.psi_network.backward(gradient)
         return loss
+
+    def _new_buffers(self, states: int, policies: int, d: int) -> tuple[np.ndarray, ...]:
+        """For each state: the sources as policy vectors, room for w', and room for the batch's z with w'."""
+        sources = np.tile(self.sources.astype(np.float32), (states, 1, 1))
+        made = sources, np.empty((states, d)), np.empty((states, policies + 1, d), np.float32)
+        return self._buffers.setdefault((states, policies, d), made)

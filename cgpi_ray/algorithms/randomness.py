@@ -40,7 +40,7 @@ class StepDraws:
 
     def __init__(self, seed: int, sources: np.ndarray, actions: int, settings: Hyperparameters) -> None:
         self._seed, self._sources, self._actions, self._settings = seed, sources, actions, settings
-        self._block = -1
+        self._block, self._source = -1, np.zeros(0)
         self._spanned: np.ndarray | None = None
 
     def _row(self, step: int) -> int:
@@ -55,6 +55,7 @@ class StepDraws:
         self._noise = settings.policy_std * rng.standard_normal(
             (BLOCK_STEPS, settings.policy_samples, sources.shape[1])
         )
+        self._policies = (self._tasks[:, None] + self._noise).astype(np.float32)
         self._chances = rng.random(BLOCK_STEPS).tolist()
         self._random_actions = rng.integers(self._actions, size=BLOCK_STEPS).tolist()
         self._slots = rng.integers(_filled_slots(block, settings), size=(BLOCK_STEPS, settings.batch_size))
@@ -62,7 +63,13 @@ class StepDraws:
     def source(self, step: int) -> np.ndarray:
         """A source w (d,), drawn uniformly."""
         row = self._row(step)
-        return self._tasks[row]
+        self._source = self._tasks[row]
+        return self._source
+
+    def around(self, w: np.ndarray, step: int) -> np.ndarray:
+        """w plus the step's `noise`, in float32. For the step's own source, that is computed already."""
+        row = self._row(step)
+        return self._policies[row] if w is self._source else (w + self._noise[row]).astype(np.float32)
 
     def noise(self, step: int) -> np.ndarray:
         """z − w (policies, d), drawn from N(0, σ² I)."""

@@ -84,8 +84,8 @@ class Replay(Ring):
             slots,
             self.obs.take(slots, 0),
             self.z.take(slots, 0),
-            self.action.take(slots),
+            self.action[slots],
             self.phi.take(slots, 0),
             self.next_obs.take(slots, 0),
-            self.terminated.take(slots),
+            self.terminated[slots],
         )

@@ -18,8 +18,14 @@ class TargetCache:
         size, policies, d = replay.z.shape
         self._replay, self._target, self._steps = replay, target, 0
         self._psi, self._fresh = np.zeros((size, policies, actions, d), np.float32), np.zeros(size, bool)
+        self._stale = np.zeros(size, np.int64)
         # Where nearly every slot is sampled between two copies, few large passes cost less than many small ones.
         self._fills_all = 4 * size <= settings.target_period * settings.batch_size
+
+    @staticmethod
+    def pays(target: Psi, settings: Hyperparameters) -> bool:
+        """Not if few slots are sampled twice between two copies. Stored runs of other networks went through it."""
+        return settings.target_period * settings.batch_size >= settings.replay_size or not target.may_be_cached
 
     def forget(self) -> None:
         self._fresh[:] = False
@@ -29,11 +35,11 @@ class TargetCache:
         self._forget_overwritten()
         if not self._target.may_be_cached:
             self._fill(slots)
-        elif len(stale := claim_stale(self._fresh, slots)):
+        elif count := claim_stale(self._fresh, slots, self._stale):
             if self._fills_all:
-                stale = np.concatenate([stale, claim_stale(self._fresh, np.arange(len(self._replay)))])
-            for start in range(0, len(stale), _SLOTS_A_PASS):
-                self._fill(stale[start : start + _SLOTS_A_PASS])
+                count += claim_stale(self._fresh, np.arange(len(self._replay)), self._stale[count:])
+            for start in range(0, count, _SLOTS_A_PASS):
+                self._fill(self._stale[start : min(count, start + _SLOTS_A_PASS)])
         return self._psi
 
     def _fill(self, slots: np.ndarray) -> None:

@@ -65,7 +65,7 @@ class USFA(Algorithm):
 
     def policy_vectors(self, w: np.ndarray) -> np.ndarray:
         """The policies z (policy_samples, d) to act by in this step and to train it on: z ~ N(w, σ² I)."""
-        return w + self.draws.noise(self.steps)
+        return self.draws.around(w, self.steps)
 
     def epsilon(self) -> float:
         return self.settings.epsilon

@@ -21,12 +21,16 @@ from cgpi_ray.kernels.simplex import upper_bounds
 
 def gpi_values(psi: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Q (N, A), for psi (N, P, A, d) and targets (N, d). Where the policies are the sources, it is L."""
-    return max_dot(psi, targets)
+    q = np.empty((len(psi), psi.shape[2]))
+    max_dot(psi, targets, q)
+    return q
 
 
 def own_values(psi: np.ndarray, sources: np.ndarray) -> np.ndarray:
     """Q_i (N, A, S), each source's action-values on its own task, for psi (N, S, A, d) and sources (S, d)."""
-    return group_dots(psi, sources)
+    q = np.empty((len(psi), psi.shape[2], len(sources)))
+    group_dots(psi, sources, q)
+    return q
 
 
 def value_floors(lowest_rewards: np.ndarray, gamma: float) -> np.ndarray:

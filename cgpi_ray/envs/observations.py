@@ -26,7 +26,7 @@ class Observations:
     def __init__(self, space: Space, *, as_given: bool = False) -> None:
         """`as_given` keeps a Box's type and values, for a network that reads frames itself."""
         self.space, self.dtype = space, np.dtype(space.dtype if as_given else np.float32)
-        parts, self.size = [], 0
+        parts, self.size, self._is_one_array = [], 0, space.shape is not None
         self._part_sizes = [math.prod(leaf.shape or ()) for leaf in _leaves(space)]
         for leaf in _leaves(space):
             column, *rest = _inputs(leaf)
@@ -43,7 +43,7 @@ class Observations:
 
     def array(self, obs: Any) -> np.ndarray:
         """A copy, as a simulator may overwrite its own. A Dict's parts come in the order of their keys."""
-        if self.space.shape is not None:
+        if self._is_one_array:
             return np.array(obs, self.dtype)
         parts = [np.ravel(leaf) for leaf in leaves_of(obs, self.space)]
         if (sizes := list(map(len, parts))) != self._part_sizes:

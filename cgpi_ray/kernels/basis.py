@@ -30,7 +30,9 @@ class Basis(NamedTuple):
 
     def coordinates(self, targets: np.ndarray) -> np.ndarray:
         """α (N, r) for targets (N, d); NaN for a target outside the sources' span."""
-        return _coordinates(targets, self.feature_scale, self.to_coordinates, self.to_remainder)
+        alpha = np.zeros((len(targets), len(self.to_coordinates)))
+        _coordinates(targets, self.feature_scale, self.to_coordinates, self.to_remainder, alpha)
+        return alpha
 
 
 def basis_of(sources: np.ndarray) -> Basis:
@@ -60,9 +62,8 @@ def _basis(raw: bytes, d: int) -> Basis:
 
 @njit(cache=True)
 def _coordinates(
-    targets: np.ndarray, scale: np.ndarray, to_coordinates: np.ndarray, to_remainder: np.ndarray
-) -> np.ndarray:
-    alpha = np.zeros((len(targets), len(to_coordinates)))
+    targets: np.ndarray, scale: np.ndarray, to_coordinates: np.ndarray, to_remainder: np.ndarray, alpha: np.ndarray
+) -> None:
     for n in range(len(targets)):
         size = 0.0
         for i in range(len(scale)):
@@ -75,4 +76,3 @@ def _coordinates(
                 remainder += direction[i] * targets[n, i] * scale[i]
             if abs(remainder) > _OUTSIDE * size:
                 alpha[n] = np.nan
-    return alpha

@@ -1,6 +1,7 @@
 """The arithmetic of core/td.py as fused loops, with hand-derived gradients. A test holds the two equal.
 
-`table` is (rows, groups, choices, d) throughout: for each row and group, a d-vector for every choice.
+`table` is (rows, groups, choices, d) throughout: for each row and group, a d-vector for every choice. Results go into
+the caller's arrays, since returning a new one from Numba costs more than these loops do on a small batch.
 """
 
 import numpy as np
@@ -39,25 +40,23 @@ def discounted_best(
     values: np.ndarray,
     value_rows: np.ndarray,
     discount: float,
-) -> np.ndarray:
-    """offsets + discount × values at each group's best choice in `table`, of shape (rows, groups, d).
+    out: np.ndarray,
+) -> None:
+    """out (rows, groups, d) = offsets + discount × values at each group's best choice in `table`.
 
     Row n reads `values[value_rows[n]]`, and has no discounted part where `stops[n]` is set.
     """
-    out = np.empty(weights.shape, np.float32)
     for row, source in enumerate(value_rows):
         factor = np.float32(0 if stops[row] else discount)
         for group in range(weights.shape[1]):
             best, _ = _best_in_group(table, row, group, weights[row, group])
             for i in range(weights.shape[2]):
                 out[row, group, i] = offsets[row, i] + factor * values[source, group, best, i]
-    return out
 
 
 @njit(cache=True)
-def squared_error(table: np.ndarray, choices: np.ndarray, wanted: np.ndarray) -> tuple[float, np.ndarray]:
-    """The mean squared error of each row's choice from `wanted` (rows, ≤ groups, d), and its gradient by `table`."""
-    gradient = np.zeros(table.shape, np.float32)
+def squared_error(table: np.ndarray, choices: np.ndarray, wanted: np.ndarray, gradient: np.ndarray) -> float:
+    """The mean squared error of each row's choice from `wanted` (rows, ≤ groups, d). It fills a zeroed `gradient`."""
     scale, total = np.float32(2 / wanted.size), 0.0
     for row, choice in enumerate(choices):
         for group in range(wanted.shape[1]):
@@ -65,7 +64,7 @@ def squared_error(table: np.ndarray, choices: np.ndarray, wanted: np.ndarray) ->
                 error = table[row, group, choice, i] - wanted[row, group, i]
                 gradient[row, group, choice, i] = scale * error
                 total += error * error
-    return total / wanted.size, gradient
+    return total / wanted.size
 
 
 @njit(cache=True)
@@ -87,13 +86,12 @@ def add_interval_error(
 
 
 @njit(cache=True)
-def claim_stale(fresh: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The distinct rows that are not marked fresh, which it then marks."""
-    stale = np.empty_like(rows)
+def claim_stale(fresh: np.ndarray, rows: np.ndarray, stale: np.ndarray) -> int:
+    """Lists in `stale` the distinct rows that are not marked fresh, marks them, and returns their number."""
     count = 0
     for row in rows:
         if not fresh[row]:
             fresh[row] = True
             stale[count] = row
             count += 1
-    return stale[:count]
+    return count

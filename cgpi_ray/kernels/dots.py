@@ -5,10 +5,10 @@ from numba import njit
 
 
 @njit(cache=True)
-def max_dot(table: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """np.einsum("ngcd,nd->ngc", table, weights).max(axis=1)"""
+def max_dot(table: np.ndarray, weights: np.ndarray, values: np.ndarray) -> None:
+    """values = np.einsum("ngcd,nd->ngc", table, weights).max(axis=1)"""
     rows, groups, choices, d = table.shape
-    values = np.full((rows, choices), -np.inf)
+    values[:] = -np.inf
     for n in range(rows):
         for group in range(groups):
             for choice in range(choices):
@@ -16,14 +16,12 @@ def max_dot(table: np.ndarray, weights: np.ndarray) -> np.ndarray:
                 for i in range(d):
                     value += table[n, group, choice, i] * weights[n, i]
                 values[n, choice] = max(values[n, choice], value)
-    return values
 
 
 @njit(cache=True)
-def group_dots(table: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """np.einsum("ngcd,gd->ncg", table, weights)"""
+def group_dots(table: np.ndarray, weights: np.ndarray, values: np.ndarray) -> None:
+    """values = np.einsum("ngcd,gd->ncg", table, weights)"""
     rows, groups, choices, d = table.shape
-    values = np.empty((rows, choices, groups))
     for n in range(rows):
         for group in range(groups):
             for choice in range(choices):
@@ -31,4 +29,3 @@ def group_dots(table: np.ndarray, weights: np.ndarray) -> np.ndarray:
                 for i in range(d):
                     value += table[n, group, choice, i] * weights[group, i]
                 values[n, choice, group] = value
-    return values

@@ -7,21 +7,21 @@ arithmetic on the caller's weights and keep nothing, which is what an autograd s
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from cgpi_ray.kernels.products import (
     aligned_empty,
     aligned_zeros,
+    backward_layers,
+    backward_pass,
+    forward_pass,
+    layers_of,
     linear,
-    multiply,
     padded,
+    per_layer,
     product,
-    transpose,
     transposed,
-    transposed_product,
     widened,
 )
 
@@ -51,13 +51,9 @@ class Parameters:
 
     def __init__(self, sizes: Sequence[int]) -> None:
         self.sizes = list(sizes)
-        self.widths = [sizes[0], *map(padded, sizes[1:])]
-        shapes = [(fan_in + 1, fan_out) for fan_in, fan_out in pairwise(self.widths)]
-        ends = np.cumsum([math.prod(shape) for shape in shapes])
-        self.flat = aligned_zeros(1, ends[-1])[0]
-        blocks = [part.reshape(shape) for part, shape in zip(np.split(self.flat, ends[:-1]), shapes, strict=True)]
-        self.matrices = [block[:-1] for block in blocks]
-        self.biases = [block[-1:] for block in blocks]
+        self.widths = np.array([sizes[0], *map(padded, sizes[1:])])
+        self.flat = aligned_zeros(1, (self.widths[:-1] + 1) @ self.widths[1:])[0]
+        self.matrices, self.biases = layers_of.py_func(self.flat, self.widths)
 
     def named_views(self) -> Weights:
         """Writable views without the padding, named and shaped as torch's Linear layers have them."""
@@ -73,52 +69,6 @@ class Parameters:
     def load(self, weights: Weights, prefix: str = "") -> None:
         for name, view in self.named_views().items():
             view[...] = weights[prefix + name]
-
-
-@njit(cache=True)
-def _join(a: np.ndarray, b: np.ndarray, inputs: np.ndarray) -> None:
-    groups, members, d = b.shape
-    size = a.shape[1]
-    for group in range(groups):
-        for member in range(members):
-            row = inputs[group * members + member]
-            for i in range(size):
-                row[i] = a[group, i]
-            tail = row[size:]
-            for i in range(d):
-                tail[i] = b[group, member, i]
-
-
-@njit(cache=True)
-def _through_relu(delta: np.ndarray, activations: np.ndarray) -> None:
-    for row in range(delta.shape[0]):
-        for unit in range(delta.shape[1]):
-            delta[row, unit] = delta[row, unit] if activations[row, unit] > 0 else np.float32(0)
-
-
-@njit(cache=True)
-def _sum_rows(delta: np.ndarray, total: np.ndarray) -> None:
-    total[:] = 0
-    for row in range(delta.shape[0]):
-        for unit in range(delta.shape[1]):
-            total[0, unit] += delta[row, unit]
-
-
-def _backward(flipped: Arrays, activations: Arrays, deltas: Arrays, by_matrix: Arrays, by_bias: Arrays) -> None:
-    """The backward pass, given the padded (out, in) matrices of all layers but the first.
-
-    A delta is the gradient by a layer's output before its ReLU. From the last delta, this fills the other deltas and
-    the parameters' gradients. Those by the matrices are (in, out), except for the last, which is (out, in).
-    """
-    last = len(deltas) - 1
-    # Computed transposed, so that outputs which the loss ignores are the zeros that get skipped.
-    transposed_product(deltas[last], activations[last], by_matrix[last])
-    _sum_rows(deltas[last], by_bias[last])
-    for layer in reversed(range(last)):
-        product(deltas[layer + 1], flipped[layer], deltas[layer])
-        _through_relu(deltas[layer], activations[layer + 1])
-        transposed_product(activations[layer], deltas[layer], by_matrix[layer])
-        _sum_rows(deltas[layer], by_bias[layer])
 
 
 def forward(x: np.ndarray, weights: Arrays, biases: Arrays) -> tuple[np.ndarray, Arrays]:
@@ -144,7 +94,7 @@ def backward(
     flipped = [widened(weight, *shape[::-1]) for weight, shape in zip(weights[1:], shapes[1:], strict=True)]
     by_matrix = [aligned_empty(*shape) for shape in (*shapes[:-1], shapes[-1][::-1])]
     by_bias = [np.empty((1, width), np.float32) for _, width in shapes]
-    _backward(flipped, activations, deltas, by_matrix, by_bias)
+    backward_layers.py_func(flipped, activations, deltas, by_matrix, by_bias)
 
     by_weight = [transposed(by_matrix[layer], *weight.shape) for layer, weight in enumerate(weights[:-1])]
     by_weight.append(_cut(by_matrix[-1], weights[-1].shape[1]))
@@ -160,65 +110,44 @@ def _cut(matrix: np.ndarray, columns: int) -> np.ndarray:
     return np.ascontiguousarray(matrix[:, :columns])
 
 
-class _Buffers(NamedTuple):
-    activations: Arrays
-    output: np.ndarray
-
-
 class Mlp:
     """An MLP on the concatenation of two inputs, which keeps its parameters padded and reuses its buffers."""
 
     def __init__(self, weights: Weights) -> None:
         self.parameters = Parameters(layer_sizes(weights))
         self.parameters.load(weights)
-        floors = [_RELU] * (len(self.parameters.matrices) - 1) + [_LINEAR]
-        self._layers = list(zip(self.parameters.matrices, self.parameters.biases, floors, strict=True))
-        self._memory = [aligned_zeros(0, width) for width in self.parameters.widths]
-        self._views: dict[tuple[int, ...], _Buffers] = {}
+        self.memory = aligned_zeros(1, 0)[0]
+        """The latest call's activations."""
+        self._outputs: dict[tuple[int, ...], np.ndarray] = {}
 
     def __call__(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """The outputs (N, P, outputs / d, d) for a (N, size) joined to each b (N, P, d), valid until the next call."""
-        activations, output = self._views.get(b.shape) or self._buffers(*b.shape)
-        _join(a, b, activations[0])
-        for layer, (matrix, bias, floor) in enumerate(self._layers):
-            multiply(activations[layer], matrix, bias, floor, activations[layer + 1])
-        self.activations = activations
+        output = self._outputs.get(b.shape)
+        if output is None:
+            output = self._outputs[b.shape] = self._output_for(*b.shape)
+        forward_pass(a, b, self.parameters.flat, self.parameters.widths, self.memory)
         return output
 
-    def _buffers(self, groups: int, members: int, d: int) -> _Buffers:
-        rows = groups * members
-        if rows > len(self._memory[0]):
-            self._memory = [aligned_zeros(rows, width) for width in self.parameters.widths]
-            self._views.clear()
-        activations = [memory[:rows] for memory in self._memory]
-        output = activations[-1][:, : self.parameters.sizes[-1]].reshape(groups, members, -1, d, copy=False)
-        self._views[groups, members, d] = _Buffers(activations, output)
-        return self._views[groups, members, d]
+    def _output_for(self, groups: int, members: int, d: int) -> np.ndarray:
+        rows, widths = groups * members, self.parameters.widths
+        if (needed := int((rows * widths + 16).sum())) > len(self.memory):
+            self.memory = aligned_zeros(1, needed)[0]
+            self._outputs.clear()
+        output = per_layer.py_func(self.memory, rows, widths)[-1]
+        return output[:, : self.parameters.sizes[-1]].reshape(groups, members, -1, d, copy=False)
 
 
 class Backward:
     """Backpropagation through the latest call of an Mlp that has hidden layers."""
 
     def __init__(self, network: Mlp) -> None:
-        self._network = network
-        parameters = network.parameters
-        self.gradient = Parameters(parameters.sizes)
-        last = parameters.sizes[-1], parameters.widths[-2]
-        self._flipped = [
-            *(aligned_zeros(*matrix.T.shape) for matrix in parameters.matrices[1:-1]),
-            aligned_zeros(*last),
-        ]
-        self._by_matrix = [*self.gradient.matrices[:-1], aligned_zeros(*last)]
-        self._deltas = [aligned_zeros(0, 0)]
+        self._network, self.gradient = network, Parameters(network.parameters.sizes)
+        self._scratch = aligned_zeros(1, 0)[0]
 
     def __call__(self, output_gradient: np.ndarray) -> None:
         """Fills `gradient`, given the loss's gradient by the output."""
-        activations, matrices = self._network.activations, self._network.parameters.matrices
-        rows = len(activations[0])
-        if len(self._deltas[0]) != rows:
-            self._deltas = [aligned_zeros(*hidden.shape) for hidden in activations[1:-1]]
-        for layer, flipped in enumerate(self._flipped, start=1):
-            transpose(matrices[layer], flipped)
-        deltas = [*self._deltas, output_gradient.reshape(rows, -1)]
-        _backward(self._flipped, activations, deltas, self._by_matrix, self.gradient.biases)
-        transpose(self._by_matrix[-1], self.gradient.matrices[-1])
+        parameters, memory = self._network.parameters, self._network.memory
+        if len(self._scratch) < (needed := 2 * len(parameters.flat) + len(memory)):
+            self._scratch = aligned_zeros(1, needed)[0]
+        by_row = output_gradient.reshape(-1, parameters.sizes[-1])
+        backward_pass(by_row, parameters.flat, parameters.widths, memory, self.gradient.flat, self._scratch)

@@ -6,7 +6,8 @@ are taken five at a time, and a column that is zero in all five costs nothing.
 Each output is one chain of multiply-adds in column order. It therefore has the same bits whatever else is in the
 batch, which is what lets a cache be refilled in any order without changing a result.
 
-The vector type stays in this file because Numba's cache only notices edits to a compiled function's own file.
+The vector type and the passes of a whole MLP stay in this file because
+ Numba's cache only notices edits to a compiled function's own file.
 """
 
 from typing import Any
@@ -24,7 +25,7 @@ STRIP = 64 if _HAS_AVX512 else 16
 BLOCK = 16 if _HAS_AVX512 else 8
 """The side of the squares that are transposed in registers."""
 
-_MANY_ROWS = 64
+_MANY_ROWS = 32
 """From here on, `transposed_product` gains by reading its first matrix along the rows."""
 
 _FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
@@ -255,11 +256,36 @@ def linear(a: np.ndarray, weight: np.ndarray, bias: np.ndarray, least: float) ->
 
 
 @njit(cache=True)
+def _transposed_product_by_row(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    """For few rows of a wide input, which is usually sparse, so that most rows of `out` need only be cleared."""
+    live, zeros = np.empty(len(a), np.uint64), np.zeros((1, STRIP), np.float32)
+    zero, no_floor = _load(zeros, 0, 0), np.float32(-np.inf)
+    for j in range(np.uint64(a.shape[1])):
+        count = np.uint64(0)
+        for row in range(np.uint64(len(a))):
+            live[count] = row
+            count += np.uint64(a[row, j] != 0)
+        if count == 0:
+            for column in range(0, b.shape[1], STRIP):
+                _store(out, j, column, zero, no_floor)
+            continue
+        for column in range(0, b.shape[1], STRIP):
+            total = zero
+            for position in range(count):
+                row = live[position]
+                total = _multiply_add(a[row, j], _load(b, row, column), total)
+            _store(out, j, column, total, no_floor)
+
+
+@njit(cache=True)
 def transposed_product(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
     """out[:n] = a.T @ b[:k] for a (k, n) and b, out (·, m), where STRIP divides m."""
     rows, width = a.shape
     if rows < _MANY_ROWS:
-        product(a.T, b, out)
+        if width > 2 * b.shape[1]:
+            _transposed_product_by_row(a, b, out)
+        else:
+            product(a.T, b, out)
         return
     # Five rows of b stay in registers and are added to the sums of their live columns, in the same order as above.
     columns, counts = _live_columns(a)
@@ -283,3 +309,113 @@ def transposed_product(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
                 _store(sums, j, 0, _multiply_add(a[np.uint64(r4), j], b4, total), no_floor)
         for j in range(width):
             _store(out, j, column, _load(sums, j, 0), no_floor)
+
+
+# Whole passes of an MLP, each one call, since a call from Python costs more than a small layer does.
+
+
+@njit(cache=True)
+def _join(a: np.ndarray, b: np.ndarray, inputs: np.ndarray) -> None:
+    groups, members, d = b.shape
+    size = a.shape[1]
+    for group in range(groups):
+        for member in range(members):
+            row = inputs[group * members + member]
+            for i in range(size):
+                row[i] = a[group, i]
+            tail = row[size:]
+            for i in range(d):
+                tail[i] = b[group, member, i]
+
+
+@njit(cache=True)
+def _through_relu(delta: np.ndarray, activations: np.ndarray) -> None:
+    for row in range(delta.shape[0]):
+        for unit in range(delta.shape[1]):
+            delta[row, unit] = delta[row, unit] if activations[row, unit] > 0 else np.float32(0)
+
+
+@njit(cache=True)
+def _sum_rows(delta: np.ndarray, total: np.ndarray) -> None:
+    total[:] = 0
+    for row in range(delta.shape[0]):
+        for unit in range(delta.shape[1]):
+            total[0, unit] += delta[row, unit]
+
+
+@njit(cache=True)
+def backward_layers(flipped: Any, activations: Any, deltas: Any, by_matrix: Any, by_bias: Any) -> None:
+    """The backward pass, given the padded (out, in) matrices of all layers but the first.
+
+    A delta is the gradient by a layer's output before its ReLU. From the last delta, this fills the other deltas and
+    the parameters' gradients. Those by the matrices are (in, out), except for the last, which is (out, in).
+    """
+    last = len(deltas) - 1
+    # Computed transposed, so that outputs which the loss ignores are the zeros that get skipped.
+    transposed_product(deltas[last], activations[last], by_matrix[last])
+    _sum_rows(deltas[last], by_bias[last])
+    for layer in range(last - 1, -1, -1):
+        product(deltas[layer + 1], flipped[layer], deltas[layer])
+        _through_relu(deltas[layer], activations[layer + 1])
+        transposed_product(activations[layer], deltas[layer], by_matrix[layer])
+        _sum_rows(deltas[layer], by_bias[layer])
+
+
+@njit(cache=True)
+def per_layer(memory: np.ndarray, rows: int, widths: np.ndarray) -> list[np.ndarray]:
+    """Matrices (rows, width) one after another in a flat vector, each starting on a cache line."""
+    matrices, start = [], 0
+    for width in widths:
+        matrices.append(memory[start : start + rows * width].reshape(rows, width))
+        start += -(-rows * width // 16) * 16
+    return matrices
+
+
+@njit(cache=True)
+def layers_of(flat: np.ndarray, widths: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """A flat vector of parameters as each layer's matrix (in, out) and bias (1, out)."""
+    matrices, biases, start = [], [], 0
+    for layer in range(len(widths) - 1):
+        fan_in, fan_out = widths[layer], widths[layer + 1]
+        block = flat[start : start + (fan_in + 1) * fan_out].reshape(fan_in + 1, fan_out)
+        matrices.append(block[:fan_in])
+        biases.append(block[fan_in:])
+        start += block.size
+    return matrices, biases
+
+
+@njit(cache=True)
+def forward_pass(a: np.ndarray, b: np.ndarray, flat: np.ndarray, widths: np.ndarray, memory: np.ndarray) -> None:
+    """Fills `memory` with the input, a (N, size) joined to each b (N, P, d), and then with each layer's output."""
+    activations, (matrices, biases) = per_layer(memory, b.shape[0] * b.shape[1], widths), layers_of(flat, widths)
+    _join(a, b, activations[0])
+    for layer in range(len(matrices)):
+        least = 0.0 if layer + 1 < len(matrices) else -np.inf
+        multiply(activations[layer], matrices[layer], biases[layer], least, activations[layer + 1])
+
+
+@njit(cache=True)
+def backward_pass(
+    output_gradient: np.ndarray,
+    flat: np.ndarray,
+    widths: np.ndarray,
+    memory: np.ndarray,
+    gradient: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """Fills `gradient` for the `forward_pass` that left `memory`. `scratch` has room for two `flat`s and a `memory`."""
+    (rows, outputs), last = output_gradient.shape, len(widths) - 2
+    matrices, (by_matrix, by_bias) = layers_of(flat, widths)[0], layers_of(gradient, widths)
+    flipped, start = [], 0
+    for layer in range(1, last + 2):  # one more, for the last layer's gradient
+        own = min(layer, last)
+        height, width = outputs if own == last else widths[own + 1], widths[own]
+        flipped.append(scratch[start : start + height * width].reshape(height, width))
+        start += height * width
+        if layer <= last:
+            transpose(matrices[layer], flipped[-1])
+    deltas = per_layer(scratch[start:], rows, widths[1:-1])
+    deltas.append(output_gradient)
+    by_last, by_matrix[last] = by_matrix[last], flipped[-1]
+    backward_layers(flipped, per_layer(memory, rows, widths), deltas, by_matrix, by_bias)
+    transpose(by_matrix[last], by_last)

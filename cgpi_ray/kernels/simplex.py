@@ -18,16 +18,17 @@ _PIVOT = 1e-11
 def upper_bounds(q: np.ndarray, floors: np.ndarray, alpha: np.ndarray, basis: Basis) -> np.ndarray:
     """U (N, actions) from the sources' own values q (N, actions, sources) and the targets' coordinates (N, r)."""
     if len(basis.members) == len(floors):
-        return _closed_form(q, floors, alpha, basis.members, basis.source_scale)
+        upper = np.zeros(q.shape[:2])
+        _closed_form(q, floors, alpha, basis.members, basis.source_scale, upper)
+        return upper
     return _solve_each(q, floors, alpha, basis.members, basis.source_scale, basis.tableau)
 
 
 @njit(cache=True)
 def _closed_form(
-    q: np.ndarray, floors: np.ndarray, alpha: np.ndarray, members: np.ndarray, scale: np.ndarray
-) -> np.ndarray:
+    q: np.ndarray, floors: np.ndarray, alpha: np.ndarray, members: np.ndarray, scale: np.ndarray, upper: np.ndarray
+) -> None:
     """Independent sources leave only one α."""
-    upper = np.zeros(q.shape[:2])
     for n in range(len(q)):
         if np.isnan(alpha[n, 0]):
             upper[n] = np.inf
@@ -36,7 +37,6 @@ def _closed_form(
             weight = alpha[n, k] * scale[source]
             for action in range(q.shape[1]):
                 upper[n, action] += max(weight * q[n, action, source], weight * floors[source])
-    return upper
 
 
 @njit(cache=True, error_model="numpy")

@@ -6,7 +6,7 @@ from pathlib import Path
 from cgpi_ray.usercode.filehashes import file_digest
 from cgpi_ray.usercode.syntax import short_hash
 
-RELEASED = "5ea7a5e861fa525e"
+RELEASED = "c004e32592474741"
 """The hash of code that is tested to give the results of every release. docs/development.md says when to renew it."""
 
 _MAKE_RESULTS = (

@@ -61,7 +61,8 @@ def test_the_kernels_equal_the_equations(shape, seed):
     z, phi = rng.integers(-2, 3, (*shape[:2], d)).astype(np.float32), rng.normal(size=(states, d)).astype(np.float32)
     terminated, taken, w = rng.random(states) < 0.5, rng.integers(actions, size=states), z[0, 0].astype(float)
     y = td.td_target(phi, 0.9 * ~terminated, td.bootstrap(online, target, z)).astype(np.float32)
-    compiled = bootstrap.discounted_best(online, z, phi, terminated, target, np.arange(states), 0.9)
+    compiled, gradient = np.empty_like(y), np.zeros_like(online)
+    bootstrap.discounted_best(online, z, phi, terminated, target, np.arange(states), 0.9, compiled)
     np.testing.assert_allclose(compiled, y, atol=1e-5)
     assert bootstrap.best_choice(online, w) == (online[0] @ w).max(axis=0).argmax()
     np.testing.assert_allclose(gpi.gpi_values(online, np.tile(w, (states, 1))), (online @ w).max(axis=1))
@@ -71,7 +72,7 @@ def test_the_kernels_equal_the_equations(shape, seed):
     expected = td.td_loss(psi[range(states), :, taken], torch.tensor(y))
     expected = expected + 3 * td.bounds_loss(psi[:, -1].double() @ torch.tensor(w), *map(torch.tensor, (lower, upper)))
     expected.backward()
-    loss, gradient = bootstrap.squared_error(online, taken, y)
+    loss = bootstrap.squared_error(online, taken, y, gradient)
     assert loss + bootstrap.add_interval_error(online, w, lower, upper, 3.0, gradient) == pytest.approx(
         expected.item(), 1e-5
     )
