@@ -86,6 +86,7 @@ def test_ctrl_c_kill_9_and_a_corrupted_checkpoint():
     assert_unharmed(3, **fields)
 
 
+@pytest.mark.slow
 def test_killed_workers_are_replaced_and_mlflow_is_down_at_the_start(tmp_path):
     write_script("FragileWalk", checkpoint_seconds=0)
     for victim in ("trainer", "evaluator"):
@@ -100,6 +101,7 @@ def test_killed_workers_are_replaced_and_mlflow_is_down_at_the_start(tmp_path):
     assert_unharmed(10)
 
 
+@pytest.mark.slow
 def test_mlflow_hangs_midway_while_training_goes_on_and_a_second_driver_is_refused():
     fields = {"space": {}, "steps": 40_000, "seeds": 1}
     write_script("PacedWalk", checkpoint_seconds=0, **fields)

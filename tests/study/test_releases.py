@@ -78,6 +78,7 @@ def test_a_study_on_the_users_code_opens_and_its_training_is_kept_only_by_a_pin(
 
 
 @pytest.mark.usefixtures("own_ray", "ready_mlflow")
+@pytest.mark.slow
 def test_evaluating_a_study_on_the_users_code_plays_every_method_on_the_code_as_it_is(monkeypatch):
     scores = stored("study-v1-own-code").scores
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1] / "support"), prepend=":")
