@@ -253,7 +253,7 @@ class Shifted(Gated):
         return super().forward(obs + self.shift, z)
 
 
-UNSEEDED = np.random.default_rng()
+UNSAVED = np.random.default_rng(0)
 
 
 @pytest.mark.parametrize(
@@ -281,7 +281,7 @@ UNSEEDED = np.random.default_rng()
         (subclass(epsilon=0.5), "epsilon is a method"),
         (subclass(lr=0.5), "lr is a setting"),
         (subclass(epsilon=lambda self: 1 / 0), r"Mine raised ZeroDivisionError.*test_subclasses.py"),
-        (subclass(epsilon=lambda self: UNSEEDED.random()), "trains differently after resuming"),
+        (subclass(task=lambda self: UNSAVED.random(2)), "trains differently after resuming"),
         (subclass(epsilon=lambda self: self.log(seed=1)), "cannot log 'seed'"),
         (subclass(epsilon=lambda self: setattr(self, "ticks", iter([1])) or 0), r"self.ticks.*unsaved = \('ticks',\)"),
         (subclass(__init__=lambda self: None), "defines __init__"),
